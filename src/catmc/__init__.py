@@ -1,0 +1,38 @@
+"""Complete matrices of categories: ratings, survey answers, votes, genotypes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from catmc.data.observations import Observations as Observations
+    from catmc.errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `catmc --help` imports neither NumPy nor Numba.
+_HOMES = {
+    "Completer": "completers.default",
+    "ConvexCompleter": "completers.convex",
+    "Imputer": "imputer",
+    "InputError": "errors",
+    "Observations": "data.observations",
+    "Schema": "schema",
+    "complete": "completers.recipes",
+    "evaluate": "evaluation",
+    "load": "completers.recipes",
+    "pool": "evaluation.pooling",
+}
+_PACKAGES = ("datasets", "evaluation", "links", "theory")
+__all__ = sorted([*_HOMES, *_PACKAGES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"catmc.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"catmc.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'catmc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

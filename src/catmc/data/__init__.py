@@ -1,0 +1,1 @@
+"""Scales, id vocabularies and observed cells."""

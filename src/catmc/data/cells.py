@@ -1,0 +1,137 @@
+"""Observed cells as positions and category codes: all that a solver sees."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from catmc.kernels.compressed import Compressed, group, pointers_of, transpose
+from catmc.kernels.jit import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Which scale each column is on, and what the scales are like."""
+
+    column_scale: Array  # (columns,) int32
+    levels: Array  # (scales,) int32
+    ordered: Array  # (scales,) bool
+    declared: Array  # (scales,) bool: `ordered` was stated, not guessed
+
+    @classmethod
+    def uniform(cls, columns: int, levels: int, ordered: bool = True) -> Self:
+        """One declared scale for every column."""
+        one = np.ones(1, bool)
+        return cls(np.zeros(columns, np.int32), np.array([levels], np.int32), one & ordered, one)
+
+    @cached_property
+    def column_levels(self) -> Array:
+        """(columns,) the number of categories of each column."""
+        return np.asarray(self.levels[self.column_scale])
+
+    @cached_property
+    def starts(self) -> Array:
+        """(columns + 1,) where each column begins in a list of all columns' categories."""
+        return pointers_of(self.column_levels)
+
+    @cached_property
+    def width(self) -> int:
+        """The most categories in any column."""
+        return int(self.levels.max())
+
+    @property
+    def code_type(self) -> type[np.integer]:
+        return np.uint8 if self.width <= 256 else np.uint16
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Compressed rows of category codes from 0, each row's columns in rising order."""
+
+    by_row: Compressed
+    layout: Layout
+
+    @classmethod
+    def from_triples(
+        cls, rows: Array, columns: Array, categories: Array, n_rows: int, layout: Layout
+    ) -> Self:
+        """From cells in any order. Repeats stay, side by side and in the order given."""
+        by_column = group(
+            np.require(columns, np.int32, "CW"),
+            np.require(rows, np.int32, "CW"),
+            np.require(categories, layout.code_type, "CW"),
+            len(layout.column_scale),
+        )
+        return cls(transpose(by_column, n_rows), layout)
+
+    @classmethod
+    def from_codes(cls, codes: Array, layout: Layout) -> Self:
+        """From a (rows, columns) array of codes, negative where a cell is not observed."""
+        seen = codes >= 0
+        columns = np.broadcast_to(np.arange(codes.shape[1], dtype=np.int32), codes.shape)[seen]
+        values = codes[seen].astype(layout.code_type)
+        return cls(Compressed(pointers_of(seen.sum(axis=1)), columns, values), layout)
+
+    def __len__(self) -> int:
+        return len(self.by_row.indices)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.by_row.pointers) - 1, len(self.layout.column_scale)
+
+    @cached_property
+    def by_column(self) -> Compressed:
+        return transpose(self.by_row, self.shape[1])
+
+    def triples(self) -> tuple[Array, Array, Array]:
+        """Rows, columns and categories, in row order."""
+        return self.by_row.owners(), self.by_row.indices, self.by_row.values
+
+    def codes(self) -> Array:
+        """The dense (rows, columns) array of codes, with -1 where a cell is not observed."""
+        rows, columns, categories = self.triples()
+        codes = np.full(self.shape, -1, np.int16)
+        codes[rows, columns] = categories
+        return codes
+
+    def select(self, keep: Array) -> Self:
+        """The cells marked in the boolean `keep` (row order), in a matrix of the same shape."""
+        pointers, indices, values = self.by_row
+        kept = Compressed(pointers_of(keep)[pointers], indices[keep], values[keep])
+        return replace(self, by_row=kept)
+
+    def take_rows(self, rows: Array) -> Self:
+        """A matrix of just these rows, in this order."""
+        pointers, indices, values = self.by_row
+        counts = pointers[rows + 1] - pointers[rows]
+        taken = pointers_of(counts)
+        places = np.repeat(pointers[rows] - taken[:-1], counts) + np.arange(taken[-1])
+        return replace(self, by_row=Compressed(taken, indices[places], values[places]))
+
+    def append_rows(self, other: "Cells") -> Self:
+        """These rows, then the other's."""
+        mine, theirs = self.by_row, other.by_row
+        joined = Compressed(
+            np.concatenate([mine.pointers, theirs.pointers[1:] + len(self)]),
+            np.concatenate([mine.indices, theirs.indices]),
+            np.concatenate([mine.values, theirs.values]),
+        )
+        return replace(self, by_row=joined)
+
+    def split(self, count: int, rng: np.random.Generator) -> tuple[Self, Self]:
+        """The cells that stay, and `count` cells held out at random."""
+        held = np.zeros(len(self), bool)
+        held[rng.choice(len(self), count, replace=False, shuffle=False)] = True
+        return self.select(~held), self.select(held)
+
+    def category_counts(self) -> Array:
+        """(all categories,) how often each column shows each category; see `Layout.starts`."""
+        starts = self.layout.starts
+        _, indices, values = self.by_row
+        counts = np.zeros(starts[-1], np.int64)
+        step = 1 << 22
+        for first in range(0, len(self), step):
+            part = slice(first, first + step)
+            counts += np.bincount(starts[indices[part]] + values[part], minlength=len(counts))
+        return counts

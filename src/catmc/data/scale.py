@@ -1,0 +1,34 @@
+"""A column's categories."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from catmc.kernels.jit import Array
+
+MAX_LEVELS = 2000
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The labels of one or more columns, in order.
+
+    `declared` says that the user stated whether there is an order. Otherwise `ordered` is a
+    guess, which a solver may overrule from the data.
+    """
+
+    labels: tuple[Any, ...]
+    ordered: bool
+    declared: bool = False
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """The labels as floats, or None unless all of them are numbers."""
+        if all(isinstance(label, int | float) for label in self.labels):
+            return np.array(self.labels, dtype=np.float64)
+        return None

@@ -1,0 +1,93 @@
+"""The user's ids, and their positions."""
+
+from functools import cached_property
+from itertools import repeat
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from catmc.errors import InputError
+from catmc.kernels.jit import Array
+
+
+def as_ids(ids: Any) -> Array:
+    """A sequence of ids as a flat array of int64 or of Python objects."""
+    if isinstance(ids, str | bytes) or not hasattr(ids, "__len__"):
+        raise InputError(f"Give ids as a sequence, such as [{ids!r}].")
+    if hasattr(ids, "__array__"):
+        array = np.asarray(ids)
+        if array.ndim != 1:
+            raise InputError(f"Ids must be a flat sequence, not one of shape {array.shape}.")
+        if array.dtype.kind in "iu" and array.max(initial=0) < 2**63:
+            return array.astype(np.int64, copy=False)
+        if array.dtype.kind == "M":
+            array = array.astype("datetime64[us]")
+        array = array.astype(object, copy=False)
+    else:
+        array = np.fromiter(ids, object, len(ids))
+    if all(isinstance(one, int | np.integer) and abs(one) < 2**63 for one in array):
+        return array.astype(np.int64)
+    return array
+
+
+def _family(one: Any) -> str:
+    return "text" if isinstance(one, str) else "numbers" if isinstance(one, Real) else "objects"
+
+
+class Vocabulary:
+    """Distinct ids in a fixed order."""
+
+    def __init__(self, ids: Any) -> None:
+        self.ids = as_ids(ids)
+
+    @classmethod
+    def range(cls, count: int) -> Self:
+        """Positions as their own ids."""
+        return cls(np.arange(count))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def positions(self, ids: Any, what: str = "id") -> Array:
+        """The position of each id as int32, and -1 for one that is not here.
+
+        Ids of another type ("1" for 1) are an error, since none of them could ever match.
+        """
+        ids = as_ids(ids)
+        if ids.dtype != object and self._table is not None:
+            low, table = self._table
+            return np.asarray(table.take(ids - (low - 1), mode="clip"))
+        found = np.fromiter(map(self._index.get, ids.tolist(), repeat(-1)), np.int32, len(ids))
+        for one in ids[found < 0].tolist() if len(self) else ():
+            if _family(one) not in self._families:
+                raise InputError(
+                    f"The {what} {one!r} is of another type than the fitted ones, which are "
+                    f"{_family(self.ids[0])} such as {self.ids[:1].tolist()[0]!r}. Convert it."
+                )
+        return found
+
+    def extended(self, ids: Any, what: str = "id") -> Self:
+        """These ids, followed by those of the distinct `ids` that are new."""
+        ids = as_ids(ids)
+        return type(self)(np.concatenate([self.ids, ids[self.positions(ids, what) < 0]]))
+
+    @cached_property
+    def _index(self) -> dict[Any, int]:
+        return {one: position for position, one in enumerate(self.ids.tolist())}
+
+    @cached_property
+    def _families(self) -> set[str]:
+        return {_family(one) for one in self._index}
+
+    @cached_property
+    def _table(self) -> tuple[int, Array] | None:
+        """For whole numbers in a narrow range: positions by id, with -1 at both ends."""
+        if self.ids.dtype == object or not len(self):
+            return None
+        low, high = int(self.ids.min()), int(self.ids.max())
+        if high - low > 16 * len(self) + 4096:
+            return None
+        table = np.full(high - low + 3, -1, np.int32)
+        table[self.ids - (low - 1)] = np.arange(len(self))
+        return low, table

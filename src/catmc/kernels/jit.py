@@ -1,0 +1,39 @@
+"""How every kernel is compiled.
+
+Kernels are serial and release the GIL; `pool` runs them on threads. Numba's own `parallel=True`
+aborts when two Python threads call it, and kills forked children.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning.
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, and keep the result on disk where a folder can be written."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, and that allocates no array.
+
+    It gets no Python wrapper and no reference counting, and is inlined by LLVM.
+    """
+    compile_ = numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
+    return cast(Function, compile_(function))

@@ -1,0 +1,1 @@
+"""Probabilities for cells, and what is derived from them."""

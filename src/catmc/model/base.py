@@ -1,0 +1,53 @@
+"""What every fitted model can do, whichever solver made it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from catmc.data.cells import Cells, Layout
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool
+
+
+@dataclass(frozen=True, eq=False)
+class Model(ABC):
+    """Probabilities for the cells of a matrix, by position.
+
+    A model is a frozen dataclass of arrays, scalars, tuples and other such dataclasses, each
+    marked with `catmc.model.storage.stored`. `ROW_FIELDS` names the arrays with one entry per
+    row; all other fields describe the columns, and may be shared without revealing a row.
+    """
+
+    ROW_FIELDS: ClassVar[tuple[str, ...]]
+
+    layout: Layout
+
+    @abstractmethod
+    def probabilities(self, rows: Array, columns: Array, pool: Pool) -> Array:
+        """(cells, layout.width) probabilities, zero-padded, for int32 positions.
+
+        Position -1 is a row or column never seen, predicted from the prior. An unseen column is
+        on scale 0.
+        """
+
+    @abstractmethod
+    def fold_in(self, cells: Cells, pool: Pool, features: Array | None = None) -> Self:
+        """A model with these columns, unchanged, and the rows of `cells` alone.
+
+        Each row's result depends on that row only. `features` is (rows, features), for a model
+        that was fitted with row features.
+        """
+
+    def take_rows(self, rows: Array) -> Self:
+        """The model of just these rows, in this order."""
+        return replace(self, **{name: getattr(self, name)[rows] for name in self.ROW_FIELDS})
+
+    def append_rows(self, other: Self) -> Self:
+        """This model's rows, then those of another with the same columns."""
+        joined = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in self.ROW_FIELDS
+        }
+        return replace(self, **joined)

@@ -1,0 +1,1 @@
+"""From observed cells to a model; one sub-package per method."""
