@@ -1,0 +1,1 @@
+"""One module per suite, with a function `run(bench)`. `USUAL = False` leaves it out by default."""
