@@ -1,0 +1,125 @@
+"""What columns say about each other: tick boxes, shared scales, and levels seen elsewhere."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from catmc.data.frames import Column
+from catmc.schema.guessing import Draft
+from catmc.schema.words import fold
+
+_TICKS = {"x", "X", "✓", "✔", "☑", "checked", "selected", "ticked", "on", "mentioned"}
+_TICKS_OR_ANSWERS = {1, "yes", "y", "true"}
+_MOST_SCALES_COMPARED = 200
+
+
+def settle(drafts: Sequence[Draft], names: Sequence[Any], columns: Sequence[Column]) -> None:
+    """Apply every rule of this module to the drafts, in place."""
+    _settle_doubts(drafts)
+    _find_tick_boxes(drafts, names, columns)
+    _share_scales(drafts)
+
+
+def _demote(draft: Draft, kind: str) -> None:
+    draft.spec = replace(draft.spec, kind=kind, categories=None, fill=None)
+    draft.counts, draft.open = {}, False
+
+
+def _settle_doubts(drafts: Sequence[Draft]) -> None:
+    """Values that never repeat in their column are still categories if other columns use them."""
+    doubted = [draft for draft in drafts if draft.doubt]
+    if not doubted:
+        return
+    users = Counter(key for draft in drafts for key in draft.counts)
+    sure = {key for draft in drafts if not draft.doubt for key in draft.counts}
+    for draft in doubted:
+        known = sum(key in sure or users[key] > 2 for key in draft.counts)
+        if draft.doubt and 4 * known < 3 * len(draft.counts):
+            _demote(draft, draft.doubt)
+
+
+def _find_tick_boxes(
+    drafts: Sequence[Draft], names: Sequence[Any], columns: Sequence[Column]
+) -> None:
+    """A column of one tick-like value or nothing, unless it is a question all answered alike."""
+    lone = {
+        position: next(iter(draft.counts))
+        for position, draft in enumerate(drafts)
+        if len(draft.counts) == 1 and draft.blanks and draft.guessed
+    }
+    lone_counts = Counter(lone.values())
+    blank_shares = defaultdict(list)  # of the columns where the value is one answer of several
+    for draft in drafts if lone else ():
+        for key in draft.counts.keys() & lone_counts.keys() if len(draft.counts) > 1 else ():
+            blank_shares[key].append(_blank_share(draft))
+    usual = {
+        key: max(shares)
+        for key, shares in blank_shares.items()
+        if len(shares) > 2 * lone_counts[key] and 2 * sum(map(bool, shares)) > len(shares)
+    }
+    for position, key in lone.items():
+        if _blank_share(drafts[position]) <= usual.get(key, -1) + 0.1 and key not in _TICKS:
+            continue
+        header = fold(f"{names[position]} {columns[position].notes.title}")
+        named = isinstance(key, str) and len(key) > 2 and key in header
+        in_a_run = key not in blank_shares and any(
+            lone.get(position + step, key) != key for step in (-1, 1)
+        )
+        if key in _TICKS or key in _TICKS_OR_ANSWERS or named or in_a_run:
+            _demote(drafts[position], "tick-box")
+
+
+def _blank_share(draft: Draft) -> float:
+    return draft.blanks / max(1, draft.blanks + sum(draft.counts.values()))
+
+
+def _share_scales(drafts: Sequence[Draft]) -> None:
+    """Give one list of categories to columns that plainly use one scale."""
+    groups: dict[frozenset[Any], list[int]] = defaultdict(list)
+    for position, draft in enumerate(drafts):
+        if draft.open:
+            groups[frozenset(draft.counts)].append(position)
+    common = sorted(groups, key=lambda keys: (-len(groups[keys]), -len(keys)))
+    common = common[:_MOST_SCALES_COMPARED]
+    own = {position: keys for keys, members in groups.items() for position in members}
+    scale_of: dict[frozenset[Any], int] = {}  # the column whose categories a group takes
+    for keys in sorted(groups, key=len, reverse=True):
+        scale_of[keys] = groups[keys][0]
+        for wider in common:
+            if keys < wider and _belongs(keys, wider, groups, own, drafts):
+                scale_of[keys] = scale_of[wider]
+                break
+    for position, keys in own.items():
+        draft, model = drafts[position], drafts[scale_of[keys]].spec
+        if draft.spec.kind == "binary" and len(model.categories or ()) > 2:
+            continue
+        kind = model.kind if draft.guessed and drafts[scale_of[keys]].guessed else draft.spec.kind
+        if (kind, model.categories) != (draft.spec.kind, draft.spec.categories):
+            draft.spec = replace(draft.spec, kind=kind, categories=model.categories)
+
+
+def _belongs(
+    keys: frozenset[Any],
+    wider: frozenset[Any],
+    groups: dict[frozenset[Any], list[int]],
+    own: dict[int, frozenset[Any]],
+    drafts: Sequence[Draft],
+) -> bool:
+    """Whether the columns that show just `keys` are on the scale `wider`."""
+    members, others = groups[keys], groups[wider]
+    cells = sum(sum(drafts[position].counts.values()) for position in members)
+    if len(keys) == 2 and len(wider) > 3:  # a yes-or-no question among rating scales
+        return cells < 2 * len(wider) and len(others) > 1
+    if cells < 8 * len(wider) and 2 * len(keys) >= len(wider):
+        return len(others) > 1 or len(keys) > 2  # too few cells to show every level
+    beside = sum(wider in (own.get(position - 1), own.get(position + 1)) for position in members)
+    if len(keys) <= 2:
+        between = any(own.get(place - 1) == wider == own.get(place + 1) for place in members)
+        rare = len(others) >= 4 * len(members)
+        return rare and ((len(keys) == 1 and beside > 0) or between)
+    if 2 * len(keys) <= len(wider):
+        return False
+    if all(isinstance(key, str) for key in keys):
+        return len(others) > 1
+    return len(others) > len(members) and 2 * beside >= len(members)

@@ -1,0 +1,94 @@
+"""A column's cells as category codes, by a complete schema."""
+
+import re
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from catmc.data.frames import Column
+from catmc.kernels.jit import Array
+from catmc.schema import words
+from catmc.schema.guessing import AMOUNT_SIGNS
+from catmc.schema.spec import ColumnSchema
+
+
+class State(IntEnum):
+    """What a cell is, if it is not an answer."""
+
+    HOLE = -1
+    SKIP_CODE = -2
+    NOT_ASKED = -3
+    FOLLOW_UP = -4
+    FORMULA = -5
+    UNSEEN = -6
+
+
+def states_of(column: Column, spec: ColumnSchema) -> list[int]:
+    """The category code or the `State` of each distinct value."""
+    labels = spec.categories or ()
+    keep_case = words.case_matters(labels)
+    decimal_comma = words.uses_decimal_comma(column.values)
+    exact = {label: code for code, label in enumerate(labels) if isinstance(label, str)}
+    by_key: dict[Any, int] = {}
+    for code, label in enumerate(labels):
+        key = words.key(label, keep_case, decimal_comma)
+        by_key[key] = State.UNSEEN if key in by_key else code
+    coded = dict.fromkeys(map(words.key, spec.skip), State.SKIP_CODE)
+    if "" in coded:
+        coded[""] = State.NOT_ASKED
+    coded |= dict.fromkeys(map(words.key, spec.missing), State.HOLE)
+
+    def state(value: Any) -> int:
+        if isinstance(value, str) and value in exact:
+            return exact[value]
+        if coded and (found := coded.get(words.key(value, False, decimal_comma))) is not None:
+            return found
+        if words.is_hole(value):
+            return State.HOLE
+        code = by_key.get(words.key(value, keep_case, decimal_comma), State.UNSEEN)
+        if code == State.UNSEEN and isinstance(value, str) and words.is_reason(value):
+            return State.SKIP_CODE
+        return code
+
+    return [state(value) for value in column.values]
+
+
+def spellings_of(column: Column, states: list[int]) -> dict[int, list[Any]]:
+    """The spellings of each category that the column holds, the commonest first."""
+    spellings: dict[int, list[Any]] = {}
+    for place in np.argsort(-column.counts, kind="stable").tolist():
+        if states[place] >= 0:
+            spellings.setdefault(states[place], []).append(column.values[place])
+    return spellings
+
+
+def numbers_of(column: Column, spec: ColumnSchema) -> Array:
+    """The cells as floats, with NaN for the rest. A tick is 1, and no tick is 0."""
+    if spec.kind == "tick-box":
+        return np.array([not words.is_hole(value) for value in column.values], float)[column.codes]
+    decimal_comma = words.uses_decimal_comma(column.sample)
+    if column.many and isinstance(column.distinct, pa.Array):
+        numbers = _cast(column.distinct, decimal_comma)
+    else:
+        bare = (re.sub(AMOUNT_SIGNS, "", v) if isinstance(v, str) else v for v in column.values)
+        numbers = np.array([words.number(value, decimal_comma) for value in bare], float)
+    codes = [words.number(code) for code in spec.missing + spec.skip]
+    unusable = ~np.isfinite(numbers) | np.isin(numbers, np.array(codes, float))
+    return np.asarray(np.where(unusable, np.nan, numbers)[column.codes])
+
+
+def _cast(values: Any, decimal_comma: bool) -> Array:
+    """Many values as floats, without a Python object for each."""
+    import pyarrow.compute as pc
+
+    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        grouping = r"\." if decimal_comma else ","
+        text = pc.replace_substring_regex(
+            values.cast(pa.string()), f"{AMOUNT_SIGNS}|{grouping}", ""
+        )
+        text = pc.replace_substring(text, ",", ".") if decimal_comma else text
+        valid = pc.match_substring_regex(text, r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$")
+        values = pc.if_else(valid, text, None)
+    return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

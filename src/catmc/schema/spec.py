@@ -1,0 +1,194 @@
+"""What each column is: stated by the user, guessed from the cells, or some of each."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from catmc.data.scale import MAX_LEVELS
+from catmc.errors import InputError
+
+CATEGORY_KINDS = ("ordinal", "nominal", "binary")
+KINDS = (*CATEGORY_KINDS, "numeric", "tick-box", "id", "date", "text", "multi-select", "empty")
+
+
+@dataclass(frozen=True)
+class ColumnSchema:
+    """One column. None leaves a field to be guessed.
+
+    A question mark after a category kind ("ordinal?") marks a guess that the fit may overrule.
+    In `missing` and `skip`, the empty string stands for a blank cell.
+    """
+
+    kind: str | None = None
+    categories: tuple[Any, ...] | None = None  # from low to high
+    missing: tuple[Any, ...] = ()  # codes that are holes
+    skip: tuple[Any, ...] = ()  # codes that stay as they are and say nothing
+    fill: bool | None = None
+    skip_when: Mapping[Any, tuple[Any, ...]] | None = None  # answers after which it is not asked
+
+    @property
+    def is_category(self) -> bool:
+        return (self.kind or "").rstrip("?") in CATEGORY_KINDS
+
+    @property
+    def is_feature(self) -> bool:
+        """Whether the column informs the fit as a number."""
+        return self.kind in ("numeric", "tick-box")
+
+    @property
+    def ordered(self) -> bool:
+        return not (self.kind or "").startswith("nominal")
+
+    @property
+    def declared(self) -> bool:
+        return not (self.kind or "?").endswith("?")
+
+    def to_dict(self) -> dict[str, Any]:
+        entries = {name: getattr(self, name) for name in _KEYS}
+        if self.skip_when:
+            entries["skip_when"] = {str(gate): list(a) for gate, a in self.skip_when.items()}
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in entries.items()
+            if value is not None and value != ()
+        }
+
+    @classmethod
+    def from_dict(cls, entries: Any, place: str = "column") -> "ColumnSchema":
+        """From a mapping of this class's fields, or from just a kind."""
+        if isinstance(entries, ColumnSchema):
+            entries = entries.to_dict()
+        if isinstance(entries, str):
+            entries = {"kind": entries}
+        if not isinstance(entries, Mapping):
+            raise _mistake(place, f"is {entries!r}. Give a kind, or keys such as kind = ...")
+        for name in entries:
+            if name not in _KEYS:
+                raise _mistake(f"{place}.{name}", f"is not a key. {suggest(name, _KEYS)}")
+        kind, fill, gates = entries.get("kind"), entries.get("fill"), entries.get("skip_when")
+        if kind is not None and kind not in (*KINDS, *(f"{one}?" for one in CATEGORY_KINDS)):
+            raise _mistake(f"{place}.kind", f"is {kind!r}. {suggest(kind, KINDS)}")
+        if not isinstance(fill, bool | None):
+            raise _mistake(f"{place}.fill", f"is {fill!r}. Use true or false.")
+        if not isinstance(gates, Mapping | None):
+            raise _mistake(f"{place}.skip_when", 'must map columns to answers: { smokes = ["No"] }')
+        lists = {
+            name: _values(entries[name], f"{place}.{name}")
+            for name in ("categories", "missing", "skip")
+            if entries.get(name) is not None
+        }
+        if gates is not None:
+            gates = {gate: _values(gates[gate], f"{place}.skip_when.{gate}") for gate in gates}
+        column = cls(kind=kind, fill=fill, skip_when=gates, **lists)
+        column._check(place)
+        return column
+
+    def _check(self, place: str) -> None:
+        seen: dict[Any, str] = {}
+        for name in ("categories", "missing", "skip"):
+            for value in getattr(self, name) or ():
+                if value in seen:
+                    raise _mistake(f"{place}.{name}", f"lists {value!r}, as {seen[value]} does.")
+                seen[value] = name
+        if self.kind is not None and not self.is_category and self.fill:
+            raise _mistake(
+                f"{place}.fill",
+                f"is true, but {self.kind} columns are never filled. Make it ordinal or nominal.",
+            )
+        if self.categories is not None:
+            most = 2 if self.kind == "binary" else MAX_LEVELS
+            if not 0 < len(self.categories) <= most:
+                count = len(self.categories)
+                raise _mistake(f"{place}.categories", f"has {count:,} values; give 1 to {most:,}.")
+
+
+_KEYS = tuple(one.name for one in fields(ColumnSchema))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a table, by name. Columns that it leaves out are guessed."""
+
+    columns: Mapping[Any, ColumnSchema] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        columns = {
+            name: column
+            if isinstance(column, ColumnSchema)
+            else ColumnSchema.from_dict(column, f"columns.{name}")
+            for name, column in self.columns.items()
+        }
+        object.__setattr__(self, "columns", columns)
+
+    def __getitem__(self, name: Any) -> ColumnSchema:
+        return self.columns[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Lists, strings and numbers only, so that JSON can hold it."""
+        return {
+            "columns": [
+                [name if isinstance(name, int | float) else str(name), column.to_dict()]
+                for name, column in self.columns.items()
+            ]
+        }
+
+    @classmethod
+    def from_dict(cls, entries: Mapping[Any, Any]) -> Self:
+        """From `to_dict`, from {"columns": {name: column}}, or from just {name: column}."""
+        inner = entries.get("columns")
+        if isinstance(inner, list | Mapping) and "kind" not in inner:
+            for name in entries.keys() - {"columns"}:
+                raise _mistake(name, "is not a key. Put each column under [columns.NAME].")
+            try:
+                entries = dict(inner)
+            except (TypeError, ValueError):
+                raise _mistake("columns", "must map names to columns: [columns.NAME].") from None
+        return cls(entries)
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """From a TOML file."""
+        try:
+            return cls.from_dict(tomllib.loads(Path(path).read_text("utf-8-sig")))
+        except OSError as error:
+            raise InputError(f"Cannot read the schema {path}: {error.strerror}.") from None
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"The schema {path} is not TOML in UTF-8: {error}.") from None
+
+    @classmethod
+    def of(cls, schema: "Schema | Mapping[Any, Any] | str | Path | None") -> "Schema":
+        """From any form in which users give one."""
+        if isinstance(schema, Schema):
+            return schema
+        if isinstance(schema, str | Path):
+            return cls.read(schema)
+        if isinstance(schema, Mapping | None):
+            return cls.from_dict(schema or {})
+        raise InputError(f"schema is {schema!r}. Give a Schema, a mapping or a TOML file's path.")
+
+
+def suggest(wrong: Any, choices: Iterable[Any]) -> str:
+    """A sentence that offers the nearest choice, or the first few."""
+    names = [str(choice) for choice in choices]
+    if near := difflib.get_close_matches(str(wrong), names[:5000], 1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Use one of: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}."
+
+
+def _values(values: Any, place: str) -> tuple[Any, ...]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise _mistake(place, f"is {values!r}. Give a list, such as [{values!r}].")
+    plain = tuple(one.item() if isinstance(one, np.generic) else one for one in values)
+    for one in plain:
+        if not isinstance(one, str | int | float) or one != one:
+            raise _mistake(place, f"holds {one!r}. Give text or numbers.")
+    return plain
+
+
+def _mistake(key: str, problem: str) -> InputError:
+    return InputError(f"In the schema, {key} {problem}")

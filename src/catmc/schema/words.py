@@ -1,0 +1,132 @@
+"""What a cell's text means: a hole, a reason for not answering, a number, or a level."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+Number = int | float
+
+_HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!"}
+_NOT_APPLICABLE = r"n/a|n\.a\.?|not applicable|does ?n[o']?t apply|inapplicable|iap|not asked"
+_REASON = re.compile(
+    rf"(?:{_NOT_APPLICABLE}|(?:i )?do ?n[o']?t know|dk(?:/na|/ref\w*)?|can(?:no|')?t (?:say|choose)"
+    r"|refused?(?: to (?:answer|say))?|refusal|declined? to (?:answer|say|state)"
+    r"|(?:i(?: would|'d)? )?(?:prefer|rather) not(?: to)? (?:say|answer|respond|disclose)"
+    r"|(?:legitimate|valid) skip|no answer|no response|not answered|#[a-z0-9/]+[!?])"
+    r"(?: ?[/(,-].*| or .*)?\.?|.*(?:\(n/a\)|/ ?(?:n/a|do ?n[o']?t know|refused))"
+)
+_MISSING_LABEL = re.compile(r"(?:system )?missing(?: data| value)?|no answer|not answered|na")
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]\d+)?", re.ASCII)
+_GROUPED = {
+    False: re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?", re.ASCII),
+    True: re.compile(r"[+-]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?", re.ASCII),
+}
+_DECIMAL_COMMA = re.compile(r"[+-]?(?:[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+)")
+_SHORT_CODE = re.compile(r"[^\W\d_]{1,2}|(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
+_SHORT_WORDS = {"no", "ok", "ja", "si", "sí", "y", "n", "m", "f", "t", "x"}
+_PUNCTUATION = str.maketrans("\u2018\u2019\u2013\u2014\u2212", "''---", "\u200b\ufeff")
+
+
+@lru_cache(maxsize=1 << 16)
+def tidy(text: str) -> str:
+    """The text with plain quotes and dashes, and single spaces."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_PUNCTUATION)
+    return " ".join(text.split())
+
+
+def fold(text: str) -> str:
+    return tidy(text).casefold()
+
+
+def is_blank(value: Any) -> bool:
+    """Whether the cell holds nothing at all."""
+    if isinstance(value, str):
+        return not tidy(value)
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def is_hole(value: Any) -> bool:
+    """Whether the cell is blank, or holds what programs write for a blank."""
+    if isinstance(value, str):
+        return fold(value) in _HOLES or tidy(value) in ("NA", "na")
+    return is_blank(value)
+
+
+@lru_cache(maxsize=1 << 16)
+def is_reason(text: str) -> bool:
+    """Whether the text says why there is no answer: "N/A", "Don't know", "Refused"."""
+    return len(text) < 100 and _REASON.fullmatch(fold(text)) is not None
+
+
+def says_not_applicable(label: str) -> bool:
+    return re.match(rf"(?:{_NOT_APPLICABLE})(?!\w)", fold(label)) is not None
+
+
+def says_missing(label: str) -> bool:
+    """Whether a value label marks plain non-response."""
+    return _MISSING_LABEL.fullmatch(fold(label)) is not None
+
+
+def uses_decimal_comma(values: Iterable[Any]) -> bool:
+    """Whether some value can only be read with a decimal comma, so that 1.500 is 1500."""
+    return any(isinstance(v, str) and "," in v and _DECIMAL_COMMA.fullmatch(v) for v in values)
+
+
+def number(value: Any, decimal_comma: bool = False) -> Number | None:
+    """The value as a finite number, whole where it can be; None if it is not one."""
+    if isinstance(value, str):
+        return _parse(tidy(value), decimal_comma) if len(value) < 40 else None
+    if isinstance(value, int):
+        return None if isinstance(value, bool) else value
+    if isinstance(value, float | Decimal) and math.isfinite(value):
+        return int(value) if value == int(value) else float(value)
+    return None
+
+
+@lru_cache(maxsize=1 << 16)
+def _parse(text: str, decimal_comma: bool) -> Number | None:
+    if _GROUPED[decimal_comma].fullmatch(text):
+        text = re.sub("[. ']" if decimal_comma else "[, ']", "", text)
+    elif not _NUMBER.fullmatch(text):
+        return None
+    return int(text) if text.lstrip("+-").isdigit() else number(float(text.replace(",", ".")))
+
+
+def case_matters(values: Iterable[Any]) -> bool:
+    """Whether some value is a short code such as `Aa`, whose case may carry meaning."""
+    return any(isinstance(value, str) and _is_code(value) for value in values)
+
+
+@lru_cache(maxsize=1 << 16)
+def _is_code(text: str) -> bool:
+    if fold(text) in _SHORT_WORDS or is_hole(text) or is_reason(text):
+        return False
+    return _SHORT_CODE.fullmatch(tidy(text)) is not None
+
+
+def key(value: Any, keep_case: bool = False, decimal_comma: bool = False) -> Any:
+    """What two spellings of one level have in common."""
+    found = number(value, decimal_comma)
+    if found is not None:
+        return found
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if not isinstance(value, str):
+        return "" if is_blank(value) else str(value)
+    text = tidy(value)
+    if keep_case and _SHORT_CODE.fullmatch(text) and text.casefold() != "no":
+        return text
+    return text.casefold()
+
+
+def keys(values: Sequence[Any]) -> list[Any]:
+    """The key of each of a column's values."""
+    keep_case, decimal_comma = case_matters(values), uses_decimal_comma(values)
+    return [key(value, keep_case, decimal_comma) for value in values]
