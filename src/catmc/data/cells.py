@@ -40,6 +40,20 @@ class Layout:
         """The most categories in any column."""
         return int(self.levels.max())
 
+    def spread(self, values: Array) -> Array:
+        """One value per column and category, as a zero-padded (columns, width) array."""
+        table = np.zeros((len(self.column_scale), self.width))
+        table[np.arange(self.width) < self.column_levels[:, None]] = values
+        return table
+
+    def is_ordered(self, columns: Array) -> Array:
+        """Whether each of these columns is ordered. Position -1, an unseen one, is on scale 0."""
+        return np.asarray(self.ordered[self.scales_of(columns)])
+
+    def scales_of(self, columns: Array) -> Array:
+        """The scale of each of these columns. Position -1, an unseen one, is on scale 0."""
+        return np.where(columns < 0, 0, self.column_scale[columns])
+
     @property
     def code_type(self) -> type[np.integer]:
         return np.uint8 if self.width <= 256 else np.uint16
@@ -98,7 +112,8 @@ class Cells:
     def select(self, keep: Array) -> Self:
         """The cells marked in the boolean `keep` (row order), in a matrix of the same shape."""
         pointers, indices, values = self.by_row
-        kept = Compressed(pointers_of(keep)[pointers], indices[keep], values[keep])
+        places = np.flatnonzero(keep)
+        kept = Compressed(np.searchsorted(places, pointers), indices[places], values[places])
         return replace(self, by_row=kept)
 
     def take_rows(self, rows: Array) -> Self:
@@ -119,10 +134,15 @@ class Cells:
         )
         return replace(self, by_row=joined)
 
+    def pick(self, count: int, rng: np.random.Generator) -> Array:
+        """A boolean mark on `count` cells, at random."""
+        marked = np.zeros(len(self), bool)
+        marked[rng.choice(len(self), count, replace=False, shuffle=False)] = True
+        return marked
+
     def split(self, count: int, rng: np.random.Generator) -> tuple[Self, Self]:
         """The cells that stay, and `count` cells held out at random."""
-        held = np.zeros(len(self), bool)
-        held[rng.choice(len(self), count, replace=False, shuffle=False)] = True
+        held = self.pick(count, rng)
         return self.select(~held), self.select(held)
 
     def category_counts(self) -> Array:

@@ -1,5 +1,6 @@
 """A column's categories."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -32,3 +33,8 @@ class Scale:
         if all(isinstance(label, int | float) for label in self.labels):
             return np.array(self.labels, dtype=np.float64)
         return None
+
+    def codes(self, labels: Iterable[Any]) -> Array:
+        """The position of each label on this scale, and -1 for one that is not on it."""
+        index = {label: code for code, label in enumerate(self.labels)}
+        return np.array([index.get(label, -1) for label in labels], np.int16)

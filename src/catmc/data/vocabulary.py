@@ -36,10 +36,11 @@ def _family(one: Any) -> str:
 
 
 class Vocabulary:
-    """Distinct ids in a fixed order."""
+    """Distinct ids in a fixed order. `name` is the long frame's column that they came from."""
 
-    def __init__(self, ids: Any) -> None:
+    def __init__(self, ids: Any, name: str | None = None) -> None:
         self.ids = as_ids(ids)
+        self.name = name
 
     @classmethod
     def range(cls, count: int) -> Self:
@@ -70,7 +71,8 @@ class Vocabulary:
     def extended(self, ids: Any, what: str = "id") -> Self:
         """These ids, followed by those of the distinct `ids` that are new."""
         ids = as_ids(ids)
-        return type(self)(np.concatenate([self.ids, ids[self.positions(ids, what) < 0]]))
+        new = ids[self.positions(ids, what) < 0]
+        return type(self)(np.concatenate([self.ids, new]), self.name) if len(new) else self
 
     @cached_property
     def _index(self) -> dict[Any, int]:

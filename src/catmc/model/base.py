@@ -40,6 +40,13 @@ class Model(ABC):
         that was fitted with row features.
         """
 
+    def screen(self, rows: Array, columns: Array) -> Array | None:
+        """(rows, columns) cheap scores that rise with the expected category, if there are any.
+
+        `top` uses them to pick the few columns whose probabilities are worth computing.
+        """
+        return None
+
     def take_rows(self, rows: Array) -> Self:
         """The model of just these rows, in this order."""
         return replace(self, **{name: getattr(self, name)[rows] for name in self.ROW_FIELDS})

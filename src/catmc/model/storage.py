@@ -24,6 +24,7 @@ FORMAT_VERSION = 1
 MAX_DOCUMENT_BYTES = 1 << 30
 _DOCUMENT = "catmc.json"
 
+Built = TypeVar("Built")
 Class = TypeVar("Class", bound=type)
 _CLASSES: dict[str, type] = {
     "cells": Cells,
@@ -61,8 +62,8 @@ def write(path: str | Path, content: Any) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read(path: str | Path) -> Any:
-    """What `write` was given."""
+def read(path: str | Path, build: Callable[[Any], Built]) -> Built:
+    """`build` of what `write` was given. Content that it cannot use counts as damage."""
     try:
         with zipfile.ZipFile(path) as archive:
             _check_sizes(archive, path)
@@ -72,7 +73,7 @@ def read(path: str | Path) -> Any:
                     f"{path} is in model format {document['version']}, and this catmc reads up "
                     f"to {FORMAT_VERSION}. Upgrade catmc."
                 )
-            return _decode(document["content"], archive)
+            return build(_decode(document["content"], archive))
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:

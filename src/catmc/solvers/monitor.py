@@ -2,24 +2,9 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-
-from catmc.model.storage import stored
 
 # Called with the name of a stage and the estimated share of it that is done.
 Progress = Callable[[str, float], None]
-
-
-@stored("fit-report")
-@dataclass(frozen=True)
-class FitReport:
-    """How a fit ended."""
-
-    status: str  # "converged", "max_iter", "max_time", "interrupted" or "stalled"
-    message: str  # the same in a sentence, with the remedy if there is one
-    trace: tuple[float, ...]  # one value per iteration
-    trace_name: str  # what those values are
-    rank: int
 
 
 class Monitor:
