@@ -1,4 +1,4 @@
-"""The theory of Cao and Xie as functions: constants, bounds, link design and simulation."""
+"""The theory of Cao and Xie as functions: constants, bounds, link design, simulation, planning."""
 
 from catmc.theory.assumptions import Assumption
 from catmc.theory.bounds import (
@@ -11,6 +11,7 @@ from catmc.theory.bounds import (
     upper_bound,
 )
 from catmc.theory.constants import LinkConstants, link_constants
+from catmc.theory.curve import Need, Plan, PlanPoint
 from catmc.theory.design import LinkDesign, design_link
 from catmc.theory.divergences import (
     average_hellinger,
@@ -20,6 +21,8 @@ from catmc.theory.divergences import (
     squared_hellinger,
 )
 from catmc.theory.packing import PackingSet, packing_set
+from catmc.theory.pilot import plan_from_pilot
+from catmc.theory.planning import plan
 from catmc.theory.simulation import Simulation, simulate
 
 __all__ = [
@@ -27,7 +30,10 @@ __all__ = [
     "Bound",
     "LinkConstants",
     "LinkDesign",
+    "Need",
     "PackingSet",
+    "Plan",
+    "PlanPoint",
     "Simulation",
     "average_hellinger",
     "average_kl",
@@ -41,6 +47,8 @@ __all__ = [
     "link_constants",
     "lower_bound",
     "packing_set",
+    "plan",
+    "plan_from_pilot",
     "simulate",
     "squared_hellinger",
     "upper_bound",

@@ -43,8 +43,8 @@ class Bound:
     @property
     def reason(self) -> str | None:
         """Why there is no value."""
-        failed = [f"needs: {a.statement} ({a.found})" for a in self.assumptions if not a.holds]
-        return "; ".join(failed) or None
+        failed = [f"{a.statement} ({a.found})" for a in self.assumptions if not a.holds]
+        return "needs that " + ", and that ".join(failed) if failed else None
 
     @property
     def vacuous(self) -> bool:

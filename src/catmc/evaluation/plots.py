@@ -1,0 +1,200 @@
+"""The report's pictures. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from typing import Any
+
+import numpy as np
+
+from catmc.errors import require
+from catmc.evaluation import views
+from catmc.evaluation.results import Evaluation, one_line
+from catmc.evaluation.splits import observations_of
+from catmc.kernels.jit import Array
+from catmc.schema import Reading
+
+BLUE, ORANGE, GREY = "#1f6fb2", "#d9782d", "#8a9099"
+MOST_COLUMNS = 60  # that are named in one picture
+_MOST_CATEGORIES = 10
+
+
+def plot_holes(evaluation: Evaluation, ax: Any = None) -> Any:
+    """Where cells are unknown."""
+    ax = _axes(ax)
+    observations, pattern = observations_of(evaluation.data), views.hole_pattern(evaluation)
+    rows, columns = observations.shape
+    extent = (-0.5, columns - 0.5, rows, 0)
+    image = ax.imshow(pattern, "Blues", aspect="auto", interpolation="none", extent=extent)
+    image.set_clim(0, pattern.max() or 1)
+    ax.figure.colorbar(image, ax=ax, label="share unknown", format=_percent)
+    if not isinstance(evaluation.data, Reading):
+        ax.set(xlabel="columns, busiest first", ylabel="rows, busiest first")
+    elif columns > MOST_COLUMNS:
+        ax.set(xlabel="columns", ylabel="rows")
+    else:
+        ax.set_ylabel("rows")
+        ax.set_xticks(range(columns), _labels(observations.columns.ids, 22), **_slanted(90))
+    return ax
+
+
+def plot_accuracy(evaluation: Evaluation, ax: Any = None) -> Any:
+    """Each column's held-out accuracy, with two standard errors, against the baseline's."""
+    ax = _axes(ax)
+    tested = [scores for scores in evaluation.columns if scores.model.cells]
+    if len(tested) > MOST_COLUMNS:
+        tested = sorted(tested, key=lambda scores: -scores.model.cells)[:500]
+    ours = np.array([scores.model.accuracy for scores in tested], float)
+    baseline = np.array([scores.baseline.accuracy for scores in tested], float)
+    if len(tested) > MOST_COLUMNS:
+        ax.axline((0.5, 0.5), slope=1, color=GREY, linewidth=1, label="no better than the baseline")
+        ax.plot(baseline, ours, ".", color=BLUE, alpha=0.6, label=f"{len(tested)} columns")
+        ax.set(xlabel="accuracy of the baseline", ylabel="accuracy of catmc")
+        ax.yaxis.set_major_formatter(_percent)
+    else:
+        order, places = np.argsort(ours - baseline), np.arange(len(tested))
+        errors = np.array([scores.model.std_errors["accuracy"] for scores in tested], float)
+        ax.plot(baseline[order], places, "|", color=ORANGE, ms=11, mew=2, label="baseline")
+        ax.errorbar(
+            ours[order], places, xerr=2 * errors[order], fmt="o", ms=5, c=BLUE, label="catmc"
+        )
+        ax.set_yticks(places, _labels([tested[j].column for j in order], 40), size=8)
+        ax.set(xlabel="held-out accuracy", ylim=(-1, len(tested)))
+        ax.grid(axis="y", alpha=0.25)
+    ax.xaxis.set_major_formatter(_percent)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def plot_reliability(evaluation: Evaluation, ax: Any = None) -> Any:
+    """How often the most probable category is right, against its stated probability."""
+    ax = _axes(ax)
+    _, _, stated, right, cells = evaluation.calibration
+    reach = 2 * np.sqrt(np.maximum(stated * (1 - stated), 0) / cells)
+    band = np.clip([stated - reach, stated + reach], 0, 1)
+    ax.fill_between(stated, *band, color=GREY, alpha=0.25, linewidth=0, label="within chance")
+    ax.plot(stated[[0, -1]], stated[[0, -1]], color=GREY, linewidth=1)
+    ax.plot(stated, right, "o-", color=BLUE, markersize=4, label="catmc")
+    ax.set(xlabel="stated probability of the fill", ylabel="share of fills that are right")
+    ax.xaxis.set_major_formatter(_percent)
+    ax.yaxis.set_major_formatter(_percent)
+    ax.legend(frameon=False, loc="upper left")
+    return ax
+
+
+def plot_distribution(evaluation: Evaluation, column: Any, ax: Any = None) -> Any:
+    """A column's observed shares beside those of its holes: as filled, and as drawn on average."""
+    ax, place = _axes(ax), views.position_of(evaluation, column)
+    shares = views.distributions(evaluation, place)
+    kept, labels = _commonest(evaluation, place, sum(shares.values(), np.zeros(1)))
+    for number, (name, values) in enumerate(shares.items()):
+        centres = np.arange(len(kept)) + 0.27 * (number - (len(shares) - 1) / 2)
+        ax.bar(centres, values[kept], 0.27, color=(GREY, ORANGE, BLUE)[number], label=name)
+    crowded = len(labels) * max(map(len, labels)) > 28
+    ax.set_xticks(range(len(kept)), labels, **(_slanted(35) if crowded else {"size": 8}))
+    ax.yaxis.set_major_formatter(_percent)
+    ax.set_title(*_labels([column], 28), size=9)
+    ax.legend(frameon=False, fontsize=8)
+    return ax
+
+
+def plot_link(evaluation: Evaluation, column: Any, ax: Any = None) -> Any:
+    """The fitted probability of each of a column's categories, against the hidden score."""
+    ax, place = _axes(ax), views.position_of(evaluation, column)
+    scores, chances = views.link_curves(evaluation, place)
+    kept, labels = _commonest(evaluation, place, chances.mean(axis=0))
+    colours = require("matplotlib", "report").colormaps
+    if observations_of(evaluation.data).scale_of(place).ordered:
+        ax.set_prop_cycle(color=colours["viridis"](np.linspace(0, 0.9, len(kept))))
+    lines = ax.plot(scores, chances[:, kept], marker="." if np.ptp(scores) == 0 else "")
+    ax.set(xlabel="hidden score", ylim=(0, 1))
+    ax.yaxis.set_major_formatter(_percent)
+    ax.set_title(*_labels([column], 28), size=9)
+    ax.legend(lines, labels, frameon=False, fontsize=7, handlelength=1, loc=(1, 0))
+    return ax
+
+
+def plot_column_map(evaluation: Evaluation, ax: Any = None) -> Any:
+    """The busiest columns, close together when one predicts the other; no unpredictable ones."""
+    ax, observations = _axes(ax), observations_of(evaluation.data)
+    places = views.mapped_columns(evaluation)
+    ax.set_axis_off()
+    if not len(places):
+        return ax
+    points = views.column_map(evaluation, places)
+    ax.plot(*points.T, "o", color=BLUE, markersize=4)
+    ax.margins(0.15)
+    spots = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-12)
+    labels = _labels(observations.columns.ids[places], 22)
+    for index, (shift, side) in _free_places(spots, labels).items():
+        style = {"ha": "left" if side > 0 else "right", "va": "center", "size": 8}
+        leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5} if shift else None
+        where = {"xytext": (5 * side, 10 * shift), "textcoords": "offset points"}
+        ax.annotate(labels[index], points[index], arrowprops=leader, **where, **style)
+    return ax
+
+
+def plot_convergence(evaluation: Evaluation, ax: Any = None) -> Any:
+    """What the solver watched, at each iteration."""
+    ax, report = _axes(ax), evaluation.completer.report_
+    trace = np.array(report.trace)
+    ax.plot(np.arange(1, len(trace) + 1), trace, ".-", color=BLUE)
+    if len(trace) and trace.max() > 30 * trace.min() > 0:
+        ax.set_yscale("log")
+    ax.set(xlabel="iteration", ylabel=report.trace_name)
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    return ax
+
+
+def _axes(ax: Any) -> Any:
+    if ax is None:
+        ax = require("matplotlib.pyplot", "report").subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _slanted(degrees: int) -> dict[str, Any]:
+    """Tick labels held by their ends, which stay put when a browser draws them in another font."""
+    return {
+        "rotation": degrees,
+        "rotation_mode": "anchor",
+        "ha": "right",
+        "va": "center",
+        "size": 8,
+    }
+
+
+def _percent(value: float, position: int) -> str:
+    return f"{100 * value:.3g}%"
+
+
+def _labels(labels: Any, most: int) -> list[str]:
+    """Labels that matplotlib shows as they are: between dollar signs it would read mathematics."""
+    return [one_line(label, most).replace("$", r"\$") for label in labels]
+
+
+def _commonest(evaluation: Evaluation, place: int, shares: Array) -> tuple[Array, list[str]]:
+    """The codes and labels of as many of a column's categories as a small picture can hold."""
+    kept = np.sort(np.argsort(-shares, kind="stable")[:_MOST_CATEGORIES])
+    labels = observations_of(evaluation.data).scale_of(place).labels
+    return kept, _labels([labels[code] for code in kept], 16)
+
+
+def _free_places(spots: Array, labels: list[str]) -> dict[int, tuple[int, int]]:
+    """For points in the unit square: lines up, and the side, at which each label is clear.
+
+    Outer points go first. A label with no clear place nearby is left out.
+    """
+    height, letter = 0.036, 0.012
+    boxes = [(x, y, 0.012) for x, y in spots.tolist()]  # centre and width
+    placed: dict[int, tuple[int, int]] = {}
+    for index in np.argsort(-np.linalg.norm(spots - spots.mean(axis=0), axis=1)).tolist():
+        (x, y), width = spots[index], letter * len(labels[index])
+        inward = 1 if x < 0.5 else -1
+        others = np.delete(boxes, index, axis=0)
+        for shift, side in ((s, d) for s in (0, 1, -1, 2, -2, 3, -3) for d in (-inward, inward)):
+            box = (x + side * (0.013 + width / 2), y + shift * height, width)
+            apart = np.abs(others[:, :2] - box[:2])
+            clear = (apart[:, 0] > (others[:, 2] + width) / 2) | (apart[:, 1] > 0.8 * height)
+            if clear.all() and abs(box[0] - 0.5) + width / 2 < 0.65 and len(placed) < MOST_COLUMNS:
+                boxes.append(box)
+                placed[index] = shift, side
+                break
+    return placed

@@ -1,0 +1,144 @@
+"""Fit without some cells, predict them, and score the predictions."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from catmc.completers.base import BaseCompleter
+from catmc.completers.recipes import make_completer
+from catmc.completers.state import as_observations
+from catmc.data.observations import Observations
+from catmc.errors import InputError
+from catmc.evaluation import scoring, splits
+from catmc.evaluation.results import CategoryScores, ColumnScores, Evaluation
+from catmc.evaluation.scoring import Calibration, Measures
+from catmc.evaluation.splits import Split, observations_of
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool, even_edges, open_pool
+from catmc.model import rules, scores
+from catmc.model.frequencies import FrequencyModel
+from catmc.schema import Reading
+from catmc.solvers.monitor import Progress
+
+_BLOCK = 1 << 18  # probabilities held at a time
+
+
+def evaluate(
+    data: Any,
+    test: Any = None,
+    *,
+    holdout: float | None = None,
+    folds: int | None = None,
+    method: str | BaseCompleter = "auto",
+    level: float = 0.9,
+    schema: Any = None,
+    missing: Sequence[Any] = (),
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """How well the holes of a table, a sparse matrix or `Observations` can be filled.
+
+    Give at most one of `test`, `holdout` (a share of the cells) and `folds`. The default is five
+    folds up to 20,000 cells, and a holdout of a fifth above that. `test` is `Observations` of
+    further cells, the same table with holes known, or a table of other rows.
+
+    `method` is "auto", "convex", or a completer whose options are used; it is not changed.
+    """
+    if not 0 < level < 1:
+        raise InputError(f"level is {level}; give a share between 0 and 1, such as 0.9.")
+    if isinstance(method, str):
+        method = make_completer(method, random_state=random_state, n_jobs=n_jobs)
+    source: splits.Data | None = data if isinstance(data, Reading) else as_observations(data)
+    if source is None:
+        source = method._read(data, schema, missing)
+    elif schema is not None or len(missing):
+        raise InputError("schema and missing apply to tables. For long data, use categories.")
+    # Not the completer's own stream, which would hold out related cells.
+    protocol = splits.choose(
+        source, test, holdout, folds, np.random.default_rng([random_state or 0, 1])
+    )
+
+    parts = []
+    for number, split in enumerate(protocol.splits):
+
+        def report(stage: str, done: float, number: int = number) -> None:
+            if progress is not None:
+                progress(stage, (number + done) / protocol.count)
+
+        completer = copy.copy(method).fit(split.train, progress=report)
+        if completer.report_.status == "interrupted":
+            raise KeyboardInterrupt
+        parts += _score(completer, split, level)
+    cells, ours, baseline = (_joined(column) for column in zip(*parts, strict=True))
+    rows, everyone = cells["row"], np.zeros(len(cells["row"]), np.int8)
+    observations = observations_of(source)
+    return Evaluation(
+        protocol.description,
+        protocol.notes,
+        level,
+        scoring.summarise(ours, everyone, 1, rows)[0],
+        scoring.summarise(baseline, everyone, 1, rows)[0],
+        Calibration.measure(cells["confidence"], ours["accuracy"]),
+        _by_column(observations, cells["column"], ours, baseline),
+        _by_category(observations, cells, ours, baseline),
+        source,
+        completer,
+        split.train is source,
+    )
+
+
+def _score(
+    completer: BaseCompleter, split: Split, level: float
+) -> list[tuple[Measures, Measures, Measures]]:
+    """For each block of test cells: where they are, the model's losses and the baseline's."""
+    train = observations_of(split.train)
+    layout, worth = train.cells.layout, scoring.worth_of(train.scales)
+    frequencies, calibration = FrequencyModel.fit(train.cells), completer._calibration()
+
+    def block(start: int, stop: int) -> tuple[Measures, Measures, Measures]:
+        rows, columns, truth = (values[start:stop] for values in split[1:4])
+        chances = model.probabilities(np.maximum(rows, -1), columns, Pool())[:, : layout.width]
+        values = worth[layout.scales_of(columns)]
+        ours = scoring.measure(chances, truth, values)
+        baseline = scoring.measure(frequencies.probabilities(rows, columns, Pool()), truth, values)
+        inside = rules.sets(chances, layout.is_ordered(columns), calibration, level)
+        ours["coverage"] = scores.of_truth(inside, truth)
+        ours["set_size"] = inside.sum(axis=1, dtype=np.int16)
+        ours["gain"] = baseline["log_loss"] - ours["log_loss"]
+        cells = {"row": rows, "column": columns, "truth": truth, "confidence": chances.max(axis=1)}
+        return cells, ours, baseline
+
+    with open_pool(completer.n_jobs) as pool:
+        model = completer.model_
+        if split.new_rows is not None:
+            model = model.fold_in(completer._fit.read(split.new_rows)[1], pool)
+        return pool.blocks(block, even_edges(len(split.rows), _BLOCK // layout.width))
+
+
+def _joined(parts: Sequence[Measures]) -> Measures:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _by_column(
+    observations: Observations, columns: Array, ours: Measures, baseline: Measures
+) -> tuple[ColumnScores, ...]:
+    count, layout = observations.shape[1], observations.cells.layout
+    shown = np.add.reduceat(observations.cells.category_counts() > 0, layout.starts[:-1], dtype=int)
+    groups = np.where(columns < 0, count, columns)
+    both = (scoring.summarise(m, groups, count + 1, None)[:count] for m in (ours, baseline))
+    return tuple(map(ColumnScores, observations.columns.ids.tolist(), *both, (shown == 1).tolist()))
+
+
+def _by_category(
+    observations: Observations, cells: Measures, ours: Measures, baseline: Measures
+) -> tuple[CategoryScores, ...]:
+    scales = observations.scales
+    starts = np.cumsum([0, *map(len, scales)])
+    groups = starts[observations.cells.layout.scales_of(cells["column"])] + cells["truth"]
+    both = (scoring.summarise(m, groups, starts[-1], cells["row"]) for m in (ours, baseline))
+    names = [(number, label) for number, scale in enumerate(scales) for label in scale.labels]
+    found = (CategoryScores(*name, *pair) for name, *pair in zip(names, *both, strict=True))
+    return tuple(category for category in found if category.model.cells)

@@ -1,0 +1,180 @@
+"""Which cells are fitted and which are scored: a holdout, k folds, or the user's test set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from catmc.completers.state import as_observations
+from catmc.data.observations import Observations
+from catmc.data.scale import Scale
+from catmc.data.vocabulary import Vocabulary
+from catmc.errors import InputError
+from catmc.kernels.jit import Array
+from catmc.schema import Reading, reread_table
+
+DEFAULT_HOLDOUT = 0.2
+MAX_FOLDS = 100
+# Up to this many cells the default is five folds: one holdout would leave too few per column.
+_SMALL = 20_000
+
+Data = Reading | Observations
+
+
+class Split(NamedTuple):
+    """Test cells are by position. Those of unseen rows and columns are negative."""
+
+    train: Data
+    rows: Array
+    columns: Array
+    truth: Array
+    new_rows: Data | None = None  # if given, `rows` are positions here, and are folded in
+
+
+@dataclass(frozen=True)
+class Protocol:
+    description: str
+    count: int
+    splits: Iterator[Split]
+    notes: tuple[str, ...] = ()
+
+
+def observations_of(data: Data) -> Observations:
+    return data.observations if isinstance(data, Reading) else data
+
+
+def choose(
+    data: Data, test: Any, holdout: float | None, folds: int | None, rng: np.random.Generator
+) -> Protocol:
+    """The protocol that the options ask for."""
+    if sum(option is not None for option in (test, holdout, folds)) > 1:
+        raise InputError("Give only one of test, holdout and folds.")
+    if test is not None:
+        return _given(data, test, rng)
+    cells = observations_of(data).cells
+    if len(cells) < 10:
+        raise InputError(f"There are {len(cells)} observed cells, too few to hold any out.")
+    if folds is None and (holdout is not None or len(cells) > _SMALL):
+        share = DEFAULT_HOLDOUT if holdout is None else holdout
+        if not 0 < share < 1:
+            raise InputError(f"holdout is {share}; give a share between 0 and 1, such as 0.2.")
+        held = cells.pick(min(max(round(share * len(cells)), 1), len(cells) - 1), rng)
+        description = f"{100 * share:g}% of the observed cells, held out at random"
+        return Protocol(description, 1, iter([_hide(data, held)]))
+    count, most = 5 if folds is None else folds, min(MAX_FOLDS, len(cells))
+    if not 2 <= count <= most:
+        raise InputError(f"folds is {count}; give a number from 2 to {most}.")
+    fold = rng.permutation(len(cells)) % count
+    splits = (_hide(data, fold == number) for number in range(count))
+    return Protocol(f"every observed cell, held out in one of {count} folds", count, splits)
+
+
+def _hide(data: Data, held: Array) -> Split:
+    observations = observations_of(data)
+    kept = observations.select(~held)
+    train = replace(data, observations=kept) if isinstance(data, Reading) else kept
+    return Split(train, *observations.cells.select(held).triples())
+
+
+def _given(data: Data, test: Any, rng: np.random.Generator) -> Protocol:
+    cells = as_observations(test)
+    if cells is not None:
+        return _listed(data, cells)
+    if not isinstance(data, Reading):
+        raise InputError("For long data, give the test cells as Observations or a sparse matrix.")
+    table = test if isinstance(test, Reading) else reread_table(test, data.schema)
+    known, theirs = data.observations.cells.codes(), table.observations.cells
+    if not len(theirs):
+        raise InputError("The test table has no cell with one of its column's categories.")
+    unknown = int((~table.holes).sum()) - len(theirs)
+    notes = _left_out(unknown, "hold a label that the data never shows")
+    rows, columns, truth = theirs.triples()
+    if theirs.shape == known.shape:
+        before = known[rows, columns]
+        seen = before >= 0
+        if (before != truth)[seen].sum() <= 0.01 * seen.sum():
+            if seen.all():
+                raise InputError(
+                    "Every cell of the test table is also in the data, so none can test the fit. "
+                    "Give a table that knows some of the holes, or one of other rows."
+                )
+            split = Split(data, rows[~seen], columns[~seen], truth[~seen])
+            return Protocol("the holes whose values the test table knows", 1, iter([split]), notes)
+    hidden = _hide(table, theirs.pick(max(1, round(DEFAULT_HOLDOUT * len(theirs))), rng))
+    split = hidden._replace(train=data, new_rows=hidden.train)
+    description = f"{DEFAULT_HOLDOUT:.0%} of the test table's cells, its rows being new to the fit"
+    return Protocol(description, 1, iter([split]), notes)
+
+
+def _listed(data: Data, test: Observations) -> Protocol:
+    """Test cells named by the user's ids and labels."""
+    fitted, table = observations_of(data), isinstance(data, Reading)
+    own_rows, own_columns, own_codes = test.cells.triples()
+    rows = _positions(fitted.rows, test.rows, "row", strict=table)[own_rows]
+    strict = table or len(fitted.scales) > 1
+    columns = _positions(fitted.columns, test.columns, "column", strict)[own_columns]
+    recoding = np.full((len(test.scales), len(fitted.scales), test.cells.layout.width), -1)
+    for source, target in np.ndindex(recoding.shape[:2]):
+        labels = test.scales[source].labels
+        recoding[source, target, : len(labels)] = _codes(fitted.scales[target], labels)
+    truth = recoding[
+        test.cells.layout.scales_of(own_columns), fitted.cells.layout.scales_of(columns), own_codes
+    ]
+
+    seen_rows, seen_columns, seen_codes = fitted.cells.triples()
+    keys = seen_rows * np.int64(fitted.shape[1]) + seen_columns
+    wanted = np.where((rows < 0) | (columns < 0), -1, rows * np.int64(fitted.shape[1]) + columns)
+    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    repeated = keys[places] == wanted
+    clashes = np.flatnonzero(repeated & (seen_codes[places] != truth))
+    if table and len(clashes):
+        row, column = (
+            fitted.rows.ids.item(rows[clashes[0]]),
+            fitted.columns.ids.item(columns[clashes[0]]),
+        )
+        raise InputError(
+            f"Row {row!r}, column {column!r} has one value in the data and another in the test "
+            f"cells ({len(clashes):,} such in all). Check how rows are numbered: the data's first "
+            f"is {fitted.rows.ids.item(0)!r}."
+        )
+    notes = _left_out(int(repeated.sum()), "are also in the data")
+    notes += _left_out(
+        int((~repeated & (truth < 0)).sum()), "hold a label that the data never shows"
+    )
+    keep = ~repeated & (truth >= 0)
+    if not keep.any():
+        raise InputError(" ".join(["No test cell can be scored.", *notes, "Check the test set."]))
+    if unseen := int((wanted[keep] < 0).sum()):
+        notes += (f"{unseen:,} test cells have a row or column that the data lacks; they count.",)
+    # Unseen rows stay distinct, since standard errors go by row.
+    rows = np.where(rows < 0, -1 - own_rows, rows)
+    split = Split(data, rows[keep], columns[keep], truth[keep])
+    return Protocol("the test cells", 1, iter([split]), notes)
+
+
+def _positions(fitted: Vocabulary, given: Vocabulary, what: str, strict: bool) -> Array:
+    """Where the given ids are among the fitted ones. Two files may type the same id differently."""
+    if (fitted.ids.dtype == object) != (given.ids.dtype == object):
+        fitted, given = (Vocabulary(list(map(str, v.ids.tolist()))) for v in (fitted, given))
+    positions = fitted.positions(given.ids, what)
+    if strict and positions.min(initial=0) < 0:
+        raise InputError(
+            f"The test cells name the {what} {given.ids.item(positions.argmin())!r}, which is not "
+            f"among the data's, such as {fitted.ids[:3].tolist()}. Mend it or remove it."
+        )
+    return positions
+
+
+def _codes(scale: Scale, labels: Sequence[Any]) -> Array:
+    """Codes of labels, also of numbers that are text because they share a column with text."""
+    index: dict[Any, int] = {}
+    for code, label in enumerate(scale.labels):
+        if isinstance(label, int | float):
+            index |= dict.fromkeys([str(label), str(float(label)), f"{label:g}"], code)
+    index |= {label: code for code, label in enumerate(scale.labels)}
+    return np.array([index.get(label, index.get(str(label), -1)) for label in labels])
+
+
+def _left_out(count: int, why: str) -> tuple[str, ...]:
+    return (f"{count:,} test cells {why}, and are left out.",) if count > 0 else ()

@@ -1,0 +1,123 @@
+"""The numbers behind the plots. They come from probabilities alone, so any method has them."""
+
+from typing import Any
+
+import numpy as np
+
+from catmc.data.cells import Cells
+from catmc.errors import InputError
+from catmc.evaluation.results import Evaluation
+from catmc.evaluation.splits import observations_of
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool
+from catmc.model import rules
+from catmc.schema import Reading
+
+_ROWS = 2000  # sampled for a curve or a map
+_HOLES = 20_000  # sampled for a distribution
+
+
+def position_of(evaluation: Evaluation, column: Any) -> int:
+    ids = observations_of(evaluation.data).columns
+    place = int(ids.positions([column], "column")[0])
+    if place < 0:
+        raise InputError(f"{column!r} is not one of the columns, such as {ids.ids[:5].tolist()}.")
+    return place
+
+
+def busiest_columns(cells: Cells, most: int) -> Array:
+    """Positions, in order, of the `most` columns with the most cells. Constant ones are skipped."""
+    counts, starts = cells.category_counts(), cells.layout.starts[:-1]
+    varied = np.flatnonzero(np.add.reduceat(counts > 0, starts, dtype=int) > 1)
+    totals = np.add.reduceat(counts, starts)[varied]
+    return np.sort(varied[np.argsort(-totals, kind="stable")[:most]])
+
+
+def hole_pattern(evaluation: Evaluation) -> Array:
+    """The share of unknown cells in each tile of the matrix; small tables have one cell a tile.
+
+    Long data has no order of its own, so its rows and columns go from busiest to quietest.
+    """
+    cells = observations_of(evaluation.data).cells
+    tiles, sizes = [], []
+    for places, count, most in zip(cells.triples()[:2], cells.shape, (240, 300), strict=True):
+        tile = np.arange(count) * min(most, count) // count
+        sizes.append(np.bincount(tile))
+        if not isinstance(evaluation.data, Reading):
+            tile[np.argsort(-np.bincount(places, minlength=count), kind="stable")] = tile.copy()
+        tiles.append(tile.astype(np.int32)[places])
+    area = np.outer(*sizes)
+    seen = np.bincount(tiles[0] * area.shape[1] + tiles[1], minlength=area.size)
+    return np.asarray(1 - seen.reshape(area.shape) / area)
+
+
+def distributions(evaluation: Evaluation, place: int) -> dict[str, Array]:
+    """A column's category shares: observed, and over its holes as filled and as drawn."""
+    data, cells = evaluation.data, observations_of(evaluation.data).cells
+    pointers, rows, codes = cells.by_column
+    own, levels = slice(*pointers[place : place + 2]), cells.layout.column_levels[place]
+    shares = {"observed": np.bincount(codes[own], minlength=levels) / max(len(codes[own]), 1)}
+    if isinstance(data, Reading):
+        holes = np.flatnonzero(data.holes[:, place])
+    else:
+        holes = np.setdiff1d(np.arange(cells.shape[0]), rows[own])
+    if len(holes):
+        chances = _probabilities(evaluation, _sample(holes, _HOLES), place)
+        shares["filled"] = np.bincount(rules.mode(chances), minlength=levels) / len(chances)
+        shares["drawn"] = chances.mean(axis=0)
+    return shares
+
+
+def column_scores(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
+    """Standardised scores of sampled rows in one column, and the rows' probabilities.
+
+    The score is the direction in which the log probabilities vary most. Under equation 2 that is
+    the hidden score itself, up to its scale; it rises toward the later categories.
+    """
+    rows = np.arange(observations_of(evaluation.data).shape[0])
+    chances = _probabilities(evaluation, _sample(rows, _ROWS), place)
+    weights = chances.mean(axis=0)
+    logits = np.log(np.maximum(chances, 1e-9))
+    logits -= (logits @ weights)[:, None]
+    logits = (logits - logits.mean(axis=0)) * np.sqrt(weights)
+    left, sizes, _ = np.linalg.svd(logits, full_matrices=False)
+    scores = left[:, 0] * np.sqrt(len(left)) * (sizes[0] > 1e-6)
+    rising = scores @ chances @ np.arange(len(weights)) >= 0
+    return scores if rising else -scores, chances
+
+
+def link_curves(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
+    """Mean scores and probabilities in groups of rows with like scores."""
+    scores, chances = column_scores(evaluation, place)
+    groups = np.array_split(np.argsort(scores), min(len(scores), max(5, len(scores) // 40), 25))
+    means = [np.array([values[g].mean(axis=0) for g in groups]) for values in (scores, chances)]
+    return means[0], means[1]
+
+
+def mapped_columns(evaluation: Evaluation) -> Array:
+    """An unpredictable column's scores are noise, which would still be given neighbours."""
+    busiest = busiest_columns(observations_of(evaluation.data).cells, 200).tolist()
+    return np.array([j for j in busiest if evaluation.columns[j].verdict != "unpredictable"], int)
+
+
+def column_map(evaluation: Evaluation, places: Array) -> Array:
+    """(columns, 2) points that lie close when their scores correlate, with either sign."""
+    scores = np.array([column_scores(evaluation, place)[0] for place in places])
+    likeness = (scores @ scores.T / scores.shape[1]) ** 2
+    likeness -= likeness.mean(axis=0)
+    likeness -= likeness.mean(axis=1, keepdims=True)
+    sizes, axes = np.linalg.eigh(likeness)
+    points = (axes * np.sqrt(np.maximum(sizes, 0)))[:, ::-1]
+    return np.pad(points, ((0, 0), (0, 1)))[:, :2]
+
+
+def _sample(rows: Array, most: int) -> Array:
+    return rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+
+
+def _probabilities(evaluation: Evaluation, rows: Array, place: int) -> Array:
+    model = evaluation.completer.model_
+    chances = model.probabilities(
+        rows.astype(np.int32), np.full(len(rows), place, np.int32), Pool()
+    )
+    return np.asarray(chances[:, : model.layout.column_levels[place]], np.float64)

@@ -1,0 +1,185 @@
+"""A plan: the error to expect at each number of observed cells."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from catmc.errors import InputError, require
+from catmc.theory.bounds import Bound
+
+# For each measure: its name in a sentence, and the sign that makes lower better.
+MEASURES = {
+    "log_loss": ("log loss", 1),
+    "accuracy": ("accuracy", -1),
+    "score_error": ("score error", 1),
+}
+
+
+@dataclass(frozen=True)
+class PlanPoint:
+    """What to expect of the fills when `cells` cells, a share `rate` of all, are observed."""
+
+    cells: int
+    rate: float
+    log_loss: float
+    log_loss_error: float | None  # about one standard error
+    accuracy: float
+    baseline_log_loss: float  # of each column's frequencies
+    score_error: float | None = None  # mean squared error of the hidden scores, where known
+    upper: Bound | None = None  # Theorem 1, on the score error
+    lower: Bound | None = None  # Theorem 2
+
+
+class Need(NamedTuple):
+    cells: int | None  # None if no point of the curve reaches the target
+    message: str
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    shape: tuple[int, int]
+    basis: str  # where the numbers come from, in a sentence
+    points: tuple[PlanPoint, ...]
+    notes: tuple[str, ...] = ()
+
+    def cells_needed(self, **target: float) -> Need:
+        """For one target, as in `cells_needed(accuracy=0.5)`, `log_loss=` or `score_error=`.
+
+        It is read off the curve, linearly in the logarithm of the cells, and never beyond it.
+        """
+        measure, goal = checked_target(target)
+        name, sign = MEASURES[measure]
+        values = sign * np.array([getattr(point, measure) for point in self.points], float)
+        if np.isnan(values).any():
+            raise InputError(f"This plan has no {name}. Give a target for log_loss or accuracy.")
+        wanted, last = f"{name.capitalize()} {goal:g}", self.points[-1]
+        short = np.flatnonzero(values > sign * goal)
+        if not len(short):
+            cells = self.points[0].cells
+            return Need(cells, f"{wanted} is met by {cells:,} cells, the fewest tried.")
+        if short[-1] == len(values) - 1:
+            reached = f"{last.cells:,} cells, the most tried, give {sign * values[-1]:.4f}"
+            return Need(None, f"{wanted} is not reached: {reached}.")
+        pair = [short[-1] + 1, short[-1]]
+        logs = [math.log(self.points[place].cells) for place in pair]
+        cells = math.ceil(math.exp(np.interp(sign * goal, values[pair], logs)) - 1e-6)
+        rows, columns = self.shape
+        share = f"{100 * cells / rows / columns:.3g}% of all, {cells / rows:,.1f} a row"
+        return Need(cells, f"{wanted} needs about {cells:,} cells ({share}).")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything as plain values, for JSON."""
+        points = [
+            vars(point) | {"upper": _bound_dict(point.upper), "lower": _bound_dict(point.lower)}
+            for point in self.points
+        ]
+        return {"shape": self.shape, "basis": self.basis, "points": points, "notes": self.notes}
+
+    def plot(self, measure: str = "log_loss", ax: Any = None) -> Any:
+        """Draw the curve of one measure, and return the matplotlib axes."""
+        name = MEASURES[checked_target({measure: 1.0})[0]][0]
+        if ax is None:
+            ax = require("matplotlib.pyplot", "report").subplots(layout="constrained")[1]
+
+        def column(field: str) -> Any:
+            return np.array([getattr(point, field) for point in self.points], float)
+
+        cells = column("cells")
+        errors = 2 * column("log_loss_error") if measure == "log_loss" else None
+        ax.errorbar(cells, column(measure), errors, fmt="o-", label="expected")
+        if measure == "log_loss":
+            ax.plot(cells, column("baseline_log_loss"), ":", label="column frequencies")
+        if measure == "score_error":
+            for side, label in (("upper", "Theorem 1"), ("lower", "Theorem 2, as a rate")):
+                bounds = [getattr(point, side) for point in self.points]
+                ax.plot(
+                    cells, np.array([b and b.formula for b in bounds], float), "--", label=label
+                )
+            ax.set_yscale("log")
+        ax.set(xscale="log", xlabel="observed cells", ylabel=name)
+        ax.legend(frameon=False)
+        return ax
+
+    def __repr__(self) -> str:
+        lines = [_line(point) for point in self.points]
+        widths = {name: max(len(name), *(len(one[name]) for one in lines)) for name in lines[0]}
+        table = [
+            "  ".join(line[name].rjust(width) for name, width in widths.items())
+            for line in [{name: name for name in widths}, *lines]
+        ]
+        return "\n".join([self.basis, "", *table, "", *self.notes, *_bound_notes(self.points)])
+
+
+def checked_target(target: dict[str, float]) -> tuple[str, float]:
+    if len(target) != 1 or not set(target) <= set(MEASURES):
+        raise InputError(f"Give exactly one of {', '.join(MEASURES)}; got {list(target)}.")
+    ((measure, goal),) = target.items()
+    if not 0 < goal <= (1 if measure == "accuracy" else math.inf):
+        raise InputError(
+            f"The target {MEASURES[measure][0]} is {goal:g}. Give a number above 0; an accuracy "
+            "is a share, such as 0.8."
+        )
+    return measure, goal
+
+
+def chosen_cells(
+    shape: tuple[int, int],
+    cells: Sequence[int] | None,
+    rates: Sequence[float] | None,
+    usual: Sequence[float],
+) -> list[int]:
+    """The rising numbers of cells at which to measure: those asked for, or else `usual`."""
+    size = shape[0] * shape[1]
+    given = [
+        *(() if cells is None else cells),
+        *(r * size for r in (() if rates is None else rates)),
+    ]
+    for count in given:
+        if not 0.5 < count < size:
+            raise InputError(
+                f"{count:,.0f} cells is a rate of {count / size:g} in {shape[0]:,} x {shape[1]:,}. "
+                "Give rates between 0 and 1, so that some cells are seen and some are holes."
+            )
+    return sorted({max(1, round(count)) for count in given or usual})
+
+
+def _line(point: PlanPoint) -> dict[str, str]:
+    error = "" if point.log_loss_error is None else f" ± {point.log_loss_error:.3f}"
+    line = {
+        "cells": f"{point.cells:,}",
+        "rate": f"{100 * point.rate:.3g}%",
+        "log loss": f"{point.log_loss:.3f}{error}",
+        "baseline": f"{point.baseline_log_loss:.3f}",
+        "accuracy": f"{point.accuracy:.3f}",
+    }
+    if point.score_error is not None:
+        line["score error"] = f"{point.score_error:.3g}"
+    for name, bound in (("Theorem 1", point.upper), ("Theorem 2", point.lower)):
+        if bound is not None:
+            text = "none" if bound.formula is None else f"{bound.formula:.2g}"
+            line[name] = text if bound.holds or bound.formula is None else f"({text})"
+    return line
+
+
+def _bound_notes(points: Sequence[PlanPoint]) -> list[str]:
+    """What the bounds at the last point are worth."""
+    notes = []
+    for bound in filter(None, (points[-1].upper, points[-1].lower)):
+        if bound.value is None:
+            shown = "" if bound.formula is None else ", so its formula is in brackets"
+            notes.append(f"{bound.name} does not apply{shown}. It {bound.reason}.")
+        elif bound.vacuous and bound.trivial:
+            notes.append(f"{bound.name} is vacuous: no data at all gives {bound.trivial:.3g}.")
+    return notes
+
+
+def _bound_dict(bound: Bound | None) -> dict[str, Any] | None:
+    if bound is None:
+        return None
+    value, formula = (
+        v if v is not None and v < math.inf else None for v in (bound.value, bound.formula)
+    )
+    return {"value": value, "formula": formula, "vacuous": bound.vacuous, "reason": bound.reason}
