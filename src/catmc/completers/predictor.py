@@ -17,7 +17,7 @@ from catmc.data.vocabulary import Vocabulary, as_ids
 from catmc.errors import InputError
 from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool, open_pool
-from catmc.model import rules
+from catmc.model import rules, scores
 from catmc.model.base import Model
 from catmc.model.rules import Rule
 from catmc.schema import Reading, Schema
@@ -25,6 +25,7 @@ from catmc.solvers.problem import FitReport
 
 _BLOCK = 1 << 21  # probabilities held at a time, where only a decision is wanted
 _TRUSTED_COUNT = 20
+_SCORE_FOLDS = 10
 
 
 class NotFittedError(InputError, AttributeError):
@@ -221,6 +222,26 @@ class Predictor:
     ) -> Fills:
         """What `transform` would fill, with the probabilities."""
         return self._fills(table, rule, mask, min_confidence, row_features, keep=True)[1]
+
+    def score(self, table: Any) -> float:
+        """The mean log probability of a table's observed cells, a tenth being hidden at a time.
+
+        The columns stay as fitted, so give rows that the fit has not seen.
+        """
+        state = self._fit
+        cells = state.read(table)[1]
+        rows, columns, truth = cells.triples()
+        folds = np.random.default_rng(0).permutation(len(cells)) % _SCORE_FOLDS
+        folds[columns >= len(state.columns.ids)] = -1
+        if folds.max(initial=-1) < 0:
+            raise InputError("The table has no observed cells to score.")
+        losses = []
+        with open_pool(self.n_jobs) as pool:
+            for held in (folds == fold for fold in range(_SCORE_FOLDS)):
+                model = state.store.settled.model.fold_in(cells.select(~held), pool)
+                chances = model.probabilities(rows[held], columns[held], pool)
+                losses.append(scores.log_losses(chances, truth[held]))
+        return -float(np.concatenate(losses).mean())
 
     def _fills(
         self, table: Any, rule: Rule, mask: Any, least: float, features: Any, keep: bool

@@ -23,6 +23,7 @@ from catmc.kernels.jit import Array
 
 WIDTH = 16
 Lanes = Any
+_SMALL = 2048  # numbers, below which aligning an array costs more than it saves
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(ir.IntType(32), WIDTH)
@@ -36,8 +37,19 @@ def padded(count: int) -> int:
 
 def zeros(*shape: int) -> Array:
     """A float32 array that starts on a cache line, where loads are twice as fast."""
+    return _aligned(np.zeros, shape)
+
+
+def empty(*shape: int) -> Array:
+    """Like `zeros`, for an array that is about to be written whole."""
+    return _aligned(np.empty, shape)
+
+
+def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...]) -> Array:
     size = math.prod(shape)
-    spare = np.zeros(size + WIDTH, np.float32)
+    if size < _SMALL:
+        return allocate(shape, np.float32)
+    spare = allocate(size + WIDTH, np.float32)
     first = -spare.ctypes.data % (4 * WIDTH) // 4
     return spare[first : first + size].reshape(shape)
 

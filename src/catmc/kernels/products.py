@@ -22,6 +22,20 @@ def multiply(matrix: Compressed, dense: Array, pool: Pool, out: Array | None = N
     return result
 
 
+def gram(matrix: Compressed, dense: Array, pool: Pool) -> Array:
+    """`matrix.T @ (matrix @ dense)`, with no transposed copy."""
+
+    def block(start: int, stop: int) -> Array:
+        out = lanes.zeros(*dense.shape)
+        _gram(*matrix, dense, lanes.zeros(1, dense.shape[1]), out, start, stop)
+        return out
+
+    first, *rest = pool.blocks(block, balanced_edges(matrix.pointers, 16384 + 16 * len(dense)))
+    for part in rest:
+        first += part
+    return first
+
+
 @helper
 def dot(left: Array, row: int, right: Array, other: int) -> Any:
     """`left[row] @ right[other]`, over the width of `right`."""
@@ -57,6 +71,26 @@ def add_rows(indices: Array, weights: Array, dense: Array, out: Array, target: i
             add_to(out, target * out.shape[1] + k, part)
     for cell in range(whole, len(indices)):
         add_row(weights[cell], dense, indices[cell], out, target)
+
+
+@kernel
+def _gram(
+    pointers: Array,
+    indices: Array,
+    values: Array,
+    dense: Array,
+    line: Array,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    for row in range(start, stop):
+        first, last = pointers[row], pointers[row + 1]
+        for k in range(line.shape[1]):
+            line[0, k] = 0
+        add_rows(indices[first:last], values[first:last], dense, line, 0)
+        for cell in range(first, last):
+            add_row(values[cell], line, 0, out, indices[cell])
 
 
 @kernel

@@ -1,0 +1,77 @@
+"""The scikit-learn face of catmc."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from catmc.completers.base import BaseCompleter
+from catmc.completers.recipes import make_completer
+from catmc.model.rules import Rule
+
+
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Fills the holes in columns of categories. Other columns pass through unchanged.
+
+    `method` is "auto" for `Completer` or "convex" for `ConvexCompleter`, and `options` holds
+    further arguments for that class. The other parameters are as for `catmc.complete`.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        rule: Rule = "mode",
+        schema: Any = None,
+        missing: Sequence[Any] = (),
+        options: dict[str, Any] | None = None,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method = method
+        self.rule = rule
+        self.schema = schema
+        self.missing = missing
+        self.options = options
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the category columns. With none, `completer_` is None and nothing will be filled."""
+        completer = make_completer(
+            self.method, random_state=self.random_state, n_jobs=self.n_jobs, **self.options or {}
+        )
+        reading = completer._read(self._table(X, reset=True), self.schema, self.missing)
+        self.completer_: BaseCompleter | None = (
+            completer.fit(reading) if len(reading.observations) else None
+        )
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The table with its holes filled, without refitting."""
+        check_is_fitted(self)
+        table = self._table(X, reset=False)
+        return (
+            table if self.completer_ is None else self.completer_.transform(table, rule=self.rule)
+        )
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log probability of the observed cells, each hidden in turn: higher is better."""
+        check_is_fitted(self)
+        table = self._table(X, reset=False)
+        return 0.0 if self.completer_ is None else self.completer_.score(table)
+
+    def _table(self, X: Any, reset: bool) -> Any:
+        """Frames keep their dtypes; anything else becomes an array by scikit-learn's rules."""
+        if nw.dependencies.is_into_dataframe(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+        return np.array(array)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,175 @@
+"""The row update, which is both half of a sweep and all of a fold-in."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from catmc.kernels import lanes
+from catmc.kernels.compressed import Compressed
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool
+from catmc.kernels.products import multiply
+from catmc.model.factors.cellwise import Sums, accumulate
+from catmc.model.factors.gaussians import Gaussians, newton, pack
+from catmc.model.factors.link import FactorLink
+from catmc.model.factors.shapes import ShapePrior
+from catmc.model.storage import stored
+
+NO_GRADIENTS = np.zeros(0, np.float32)
+_REACH = 2.0  # the most that one step may move a row's or column's scores, as a root mean square
+
+
+@stored("factor-prior")
+@dataclass(frozen=True, eq=False)
+class FactorPrior:
+    """Factors are Gaussian around a linear function of their features."""
+
+    weights: Array  # (features, size)
+    covariance: Array  # (size, size)
+    ridge: Array  # (features,) each weight's prior covariance is `covariance / ridge`
+
+    @cached_property
+    def precision(self) -> Array:
+        return np.linalg.inv(self.covariance)
+
+    @cached_property
+    def natural(self) -> Gaussians:
+        """What turns features into the linear term, and the packed precision."""
+        return Gaussians(lanes.pad(self.weights @ self.precision), pack(self.precision))
+
+
+def trust_metric(others: Gaussians) -> Array:
+    """The packed metric in which a step of length 1 moves scores by `_REACH`."""
+    count = len(others.moments)
+    return np.asarray(np.full(count, 1 / (count * _REACH**2), np.float32) @ others.moments)
+
+
+@stored("row-design")
+@dataclass(frozen=True, eq=False)
+class RowDesign:
+    """A row's features: 1, its log count, which columns it observes, and any that the user gave."""
+
+    pattern: Array  # (columns, padded directions); no directions where the pattern is not used
+    log_count: tuple[float, float]  # its centre and its weight
+    given: int
+
+    def features(self, cells: Compressed, given: Array | None, pool: Pool) -> Array:
+        counts = cells.pointers[1:] - cells.pointers[:-1]
+        directions = self.pattern.shape[1]
+        result = np.zeros((len(counts), 2 + directions + self.given), np.float32)
+        result[:, 0] = 1
+        result[:, 1] = (np.log1p(counts) - self.log_count[0]) * self.log_count[1]
+        if directions:
+            result[:, 2 : 2 + directions] = multiply(pattern_of(cells), self.pattern, pool)
+        if given is not None:
+            result[:, 2 + directions :] = given
+        return result
+
+
+def pattern_of(cells: Compressed) -> Compressed:
+    """Which cells are observed, with each row scaled to length 1."""
+    counts = cells.pointers[1:] - cells.pointers[:-1]
+    weights = (np.maximum(counts, 1) ** -0.5).astype(np.float32)
+    return Compressed(cells.pointers, cells.indices, weights.repeat(counts))
+
+
+class RowState(NamedTuple):
+    factors: Gaussians
+    bends: Array  # (rows, groups, padded terms)
+    styles: Array  # (rows, groups, padded levels): the same, as logits
+
+
+class RowTotals(NamedTuple):
+    """Sums over updated rows, from which their priors are learned."""
+
+    covariance: Array  # packed
+    log_determinant: float
+    style_moments: Array  # (groups, packed)
+    style_log_determinant: float
+
+
+@stored("column-side")
+@dataclass(frozen=True, eq=False)
+class ColumnSide:
+    """All that a row update needs besides the row's own cells."""
+
+    factors: Gaussians
+    link: FactorLink
+    row_prior: FactorPrior
+    style_prior: ShapePrior  # over groups
+
+    @property
+    def size(self) -> int:
+        return len(self.row_prior.covariance)
+
+    @cached_property
+    def _metric(self) -> Array:
+        return trust_metric(self.factors)
+
+    def styles(self, bends: Array) -> Array:
+        """Rows' bends as logits."""
+        count, groups, terms = bends.shape
+        out = lanes.zeros(count, groups, self.style_prior.basis.shape[2])
+        lines = out.reshape(count * groups, out.shape[2])
+        self.style_prior.logits(bends.reshape(count * groups, terms), _groups(bends), lines)
+        return out
+
+    def prior_rows(self, features: Array) -> RowState:
+        """Rows as they are before any of their cells is seen."""
+        means = (features[:, None, :] @ self.row_prior.weights)[:, 0].astype(np.float32)
+        bends = lanes.zeros(len(features), len(self.style_prior.basis), lanes.WIDTH)
+        styles = lanes.zeros(*bends.shape[:2], self.style_prior.basis.shape[2])
+        return RowState(Gaussians.around(means, self.row_prior.covariance), bends, styles)
+
+    def row_sums(
+        self, cells: Compressed, rows: RowState, gradients: Array = NO_GRADIENTS
+    ) -> tuple[Sums, float]:
+        """What the cells say about their rows, and their expected loss."""
+        count, groups, width = rows.styles.shape
+        sums = Sums(*Gaussians.zeros(count, self.size), lanes.zeros(2, count * groups, width))
+        link = self.link
+        loss = accumulate(
+            cells, True, 0, count, rows.factors, rows.styles, self.factors, link.by_column, sums,
+            gradients, link.width,
+        )  # fmt: skip
+        return sums, loss
+
+    def update_rows(
+        self, cells: Compressed, rows: RowState, pull: Array, step: float
+    ) -> tuple[RowState, RowTotals]:
+        """One damped Newton step for each row. `pull` is the prior's linear term."""
+        (linear, precision, shapes), _ = self.row_sums(cells, rows)
+        linear += pull
+        covariance = np.zeros(precision.shape[1])
+        log_determinant = newton(
+            linear, precision, rows.factors.means, self.size, self.row_prior.natural.moments,
+            self._metric, step, covariance,
+        )  # fmt: skip
+        count, groups, terms = rows.bends.shape
+        old = rows.bends.reshape(count * groups, terms)
+        new, style_log_determinant = self.style_prior.update(
+            old, _groups(rows.bends), shapes[0], shapes[1], step
+        )
+        bends = new.means.reshape(count, groups, terms)
+        moments = new.moments.reshape(count, groups, new.moments.shape[1]).sum(axis=0)
+        return (
+            RowState(Gaussians(linear, precision), bends, self.styles(bends)),
+            RowTotals(covariance, log_determinant, moments, style_log_determinant),
+        )
+
+
+def _groups(bends: Array) -> Array:
+    count, groups, _ = bends.shape
+    return np.arange(count * groups, dtype=np.int32) % np.int32(groups)
+
+
+def row_block(cells: Compressed, start: int, stop: int) -> Compressed:
+    """Rows `start:stop`, without a copy of their cells."""
+    first, last = cells.pointers[start], cells.pointers[stop]
+    return Compressed(
+        cells.pointers[start : stop + 1] - first,
+        cells.indices[first:last],
+        cells.values[first:last],
+    )

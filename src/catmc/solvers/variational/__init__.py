@@ -1,0 +1,1 @@
+"""Variational Bayes for the factor model, with every prior learned from the data."""

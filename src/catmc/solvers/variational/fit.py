@@ -1,0 +1,192 @@
+"""The outer loop: sweep, watch the objective, raise the rank, and stop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from catmc.data.cells import Layout
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool
+from catmc.model.factors.cellwise import CUMULATIVE, MULTINOMIAL
+from catmc.model.factors.model import FactorModel
+from catmc.solvers.monitor import Monitor
+from catmc.solvers.problem import FitReport
+from catmc.solvers.variational import shards as steps
+from catmc.solvers.variational import start
+from catmc.solvers.variational.priors import T
+from catmc.solvers.variational.shards import Shards
+from catmc.solvers.variational.state import OFFSETS, Features, State, Swept
+
+_SIZES = (16, 24, 32, 48, 64)  # coordinates, offsets included, as the rank rises
+_STEP = T("step", 0.9)
+_LEAST_STEP = 0.05
+_SLACK = 1e-4  # nats per cell that the objective may fall, since its quadrature is not exact
+_ALIVE = T("alive", 1e-3)  # score variance at which a direction counts towards the rank
+_SPARSE = 0.25  # the density below which the pattern of observed cells is informative
+
+_MESSAGES = {
+    "converged": "Converged: the objective no longer rises by the tolerance.",
+    "stalled": "Stopped where no step raises the objective; the best state was kept.",
+    "max_iter": "Stopped at max_iter sweeps while still improving. Raise max_iter for more.",
+    "max_time": "Stopped at max_time while still improving. Raise max_time for more.",
+    "interrupted": "Interrupted; the last complete sweep was kept.",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    link: str = "multinomial"
+    max_rank: int = _SIZES[-1] - OFFSETS
+    tol: float = T("tol", 2e-4)  # nats per cell and sweep
+    max_iter: int = 200
+    directions: int = T("dirs", 64)  # of the pattern of observed cells
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """The loop's variables between two sweeps."""
+
+    state: State  # to be swept next
+    best: Swept | None = None  # the last sweep that was accepted
+    step: float = _STEP
+    recent: tuple[float, ...] = ()  # objectives per cell since the problem last changed
+    trace: tuple[float, ...] = ()
+    sweeps: int = 0
+
+
+class FactorFit:
+    """A fit in two stages: `trial` leaves the held-out cells out, and `finish` takes them in."""
+
+    def __init__(
+        self, shards: Shards, settings: Settings, seed: int, pool: Pool, monitor: Monitor
+    ) -> None:
+        self.settings, self.seed, self.pool, self.monitor = settings, seed, pool, monitor
+        self.shards, self.census = shards.run(steps.census)
+        self.cells = int(self.census.categories.sum() - self.census.held.sum())
+        self.status = "converged"
+        self.on_sweep: Callable[[Course], None] = lambda course: None
+
+    def begin(
+        self,
+        layout: Layout,
+        orders: list[Array | None],
+        given: tuple[int, Array | None],
+        earlier: FactorModel | None = None,
+    ) -> None:
+        """Set the starting point. `given` is as for `Features.find`."""
+        self.layout = layout
+        census = self.census
+        # The cumulative link runs through the categories as listed, so it needs a stated order.
+        cumulative = layout.ordered & (self.settings.link == "cumulative")
+        kinds = np.where(cumulative, CUMULATIVE, MULTINOMIAL)
+        link, styles = start.first_link(layout, census.categories - census.held, orders, kinds)
+        if earlier is not None:
+            link = start.carried_link(earlier.columns.link, link)
+        counts = np.add.reduceat(census.categories, layout.starts[:-1])
+        shape = census.rows, len(counts)
+        sparse = counts.sum() < _SPARSE * shape[0] * shape[1]
+        directions = min(self.settings.directions, min(shape) // 64 * 16) if sparse else 0
+        shards, features = Features.find(
+            self.shards, census, counts, link, given, directions, self._rng(0)
+        )
+        del self.shards
+        if earlier is None:
+            self.course = Course(State.first(shards, features, link, styles))
+        else:
+            self.course = Course(State.carried(shards, features, link, earlier))
+
+    def trial(self) -> Array:
+        """Fit roughly, and return the held-out cells' probabilities."""
+        self._run(T("tt", 4.0) * self.settings.tol, 0.0, 0.7)
+        best = self._best.state
+        return np.vstack(best.shards.run(steps.predict_held, best.side)[1])
+
+    def finish(self) -> tuple[FactorModel, FitReport]:
+        held = int(self.census.held.sum())
+        if held and self.cells < self.census.categories.sum():
+            state = self.course.state
+            state = replace(state, shards=state.shards.run(steps.release)[0])
+            self.course, self.cells = (
+                replace(self.course, state=state, recent=()),
+                self.cells + held,
+            )
+        self._run(self.settings.tol, 0.7 if held else 0.0, 1.0)
+        best = self._best.state
+        parts = best.shards.run(steps.collect)[1]
+        arrays = [(*part.factors, part.bends) for part in parts]
+        joined = arrays[0] if len(parts) == 1 else map(np.concatenate, zip(*arrays, strict=True))
+        means, moments, bends = joined
+        model = FactorModel(self.layout, means, moments, bends, best.side, best.features.design)
+        message, name = _MESSAGES[self.status], "evidence lower bound per cell"
+        return model, FitReport(self.status, message, self.course.trace, name, self._rank())
+
+    @property
+    def _best(self) -> Swept:
+        if self.course.best is None:
+            raise KeyboardInterrupt  # before the first sweep there is no model to keep
+        return self.course.best
+
+    def _rng(self, stage: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stage])
+
+    def _rank(self) -> int:
+        return int((self._best.strengths() > _ALIVE).sum())
+
+    def _run(self, tol: float, first: float, last: float) -> None:
+        """Sweep until the gain is below `tol`, reporting progress from `first` to `last`."""
+        done = 0.0
+        try:
+            while True:
+                if self.course.best is not None:
+                    spent = "max_iter" if self.course.sweeps >= self.settings.max_iter else None
+                    if reason := self.monitor.stop or spent:
+                        self.status = reason
+                        return
+                self.course = self._swept(self.course)
+                if self.course.step < _LEAST_STEP:
+                    self.course, self.status = replace(self.course, step=_STEP / 4), "stalled"
+                    return
+                gain = _gain(self.course.recent)
+                if extra := self._room(gain):
+                    state = self.course.state.widened(extra, self._rng(self.course.sweeps))
+                    self.course = replace(self.course, state=state, recent=())
+                elif gain < tol:
+                    self.status = "converged"
+                    return
+                self.on_sweep(self.course)
+                done = max(done, 1 - math.log(max(gain, tol) / tol) / math.log(1 + 0.05 / tol))
+                self.monitor.report("Fitting factors", first + (last - first) * done)
+        except KeyboardInterrupt:
+            self.monitor.interrupted, self.status = True, "interrupted"
+
+    def _swept(self, course: Course) -> Course:
+        """One sweep. If the objective falls, go back to the last good one with a shorter step."""
+        swept = course.state.swept(course.step)
+        course = replace(course, sweeps=course.sweeps + 1)
+        if swept.objective is not None:
+            value = swept.objective / self.cells
+            if course.recent and not value > max(course.recent) - _SLACK:
+                assert course.best is not None
+                step = 0.6 * course.step
+                return replace(course, state=course.best.advanced(step, self.pool), step=step)
+            course = replace(course, recent=(*course.recent, value), trace=(*course.trace, value))
+        return replace(course, state=swept.advanced(course.step, self.pool), best=swept)
+
+    def _room(self, gain: float) -> int:
+        """How many coordinates to add: none unless nearly all of the present ones are in use."""
+        state = self.course.state
+        size = state.side.size
+        most = min(
+            self.settings.max_rank + OFFSETS, len(state.features.slots) + 1, state.features.rows + 2
+        )
+        larger = min(next((more for more in _SIZES if more > size), size + 16), most)
+        if size > OFFSETS and (gain > T("gt", 5e-3) or self._rank() < size - T("spare", 1)):
+            return 0
+        return max(larger - size, 0)
+
+
+def _gain(recent: tuple[float, ...]) -> float:
+    """The rise per sweep, over two sweeps, since steps can alternate in size."""
+    return (recent[-1] - recent[-3]) / 2 if len(recent) >= 3 else math.inf

@@ -1,0 +1,38 @@
+"""The factor fit on one machine."""
+
+import numpy as np
+
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool
+from catmc.model.factors.model import FactorModel
+from catmc.solvers.monitor import Monitor
+from catmc.solvers.problem import Problem, Solution, Trial, held_out_count
+from catmc.solvers.variational.fit import FactorFit, Settings
+from catmc.solvers.variational.ordering import category_positions
+from catmc.solvers.variational.shards import LocalShards
+
+
+def begin(
+    problem: Problem, held: Array, settings: Settings, seed: int, pool: Pool, monitor: Monitor
+) -> FactorFit:
+    """A fit at its starting point, with the marked cells held out."""
+    cells = problem.cells
+    fit = FactorFit(
+        LocalShards.cut(cells, held, problem.row_features, pool), settings, seed, pool, monitor
+    )
+    given = 0 if problem.row_features is None else problem.row_features.shape[1]
+    earlier = problem.start if isinstance(problem.start, FactorModel) else None
+    fit.begin(cells.layout, category_positions(cells), (given, problem.column_features), earlier)
+    return fit
+
+
+def solve(
+    problem: Problem, settings: Settings, seed: int, pool: Pool, monitor: Monitor
+) -> Solution:
+    """Factors alone. A warm start has seen the cells already, so it holds none out."""
+    cells = problem.cells
+    count = 0 if problem.start else held_out_count(len(cells)) // 2
+    held = cells.pick(count, np.random.default_rng(seed))
+    fit = begin(problem, held, settings, seed, pool, monitor)
+    trial = Trial(cells.select(held), fit.trial()) if count else None
+    return Solution(*fit.finish(), trial)

@@ -1,0 +1,75 @@
+"""Empirical Bayes: priors learned from the posteriors, and the posteriors' distance from them."""
+
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from catmc.kernels.jit import Array
+from catmc.model.factors.gaussians import unpack
+from catmc.model.factors.rows import FactorPrior
+from catmc.model.factors.shapes import ShapePrior
+
+
+def T(name, default):
+    return type(default)(os.environ.get("T_" + name, default))
+
+
+class FactorTotals(NamedTuple):
+    """Sums over one side's posteriors, with F their features and M their means."""
+
+    count: int
+    gram: Array  # F'F
+    cross: Array  # F'M
+    outer: Array  # M'M
+    covariance: Array
+    log_determinant: float
+
+    def scatter(self, prior: FactorPrior) -> Array:
+        """The summed second moment about the prior means, plus the weights' own."""
+        weights = prior.weights
+        mixed = weights.T @ self.cross
+        fitted = weights.T @ (self.gram @ weights + prior.ridge[:, None] * weights)
+        return np.asarray(self.outer + self.covariance - mixed - mixed.T + fitted)
+
+    def divergence(self, prior: FactorPrior) -> float:
+        """The summed KL divergence of the posteriors from the prior, with the ridge penalty."""
+        size = len(prior.covariance)
+        volume = self.count * (np.linalg.slogdet(prior.covariance)[1] - size)
+        spread = np.vdot(prior.precision, self.scatter(prior))
+        return float(spread + volume - self.log_determinant) / 2
+
+    def learn(self, prior: FactorPrior) -> FactorPrior:
+        weights = np.linalg.solve(self.gram + np.diag(prior.ridge), self.cross)
+        scatter = self.scatter(replace(prior, weights=weights))
+        covariance = (scatter + scatter.T) / (2 * self.count)
+        return FactorPrior(weights, covariance + 1e-5 * np.eye(len(scatter)), prior.ridge)
+
+
+class ShapeTotals(NamedTuple):
+    """Sums over the posteriors of the bends on each scale."""
+
+    counts: Array  # (scales,)
+    means: Array  # (scales, terms)
+    moments: Array  # (scales, packed)
+    log_determinant: float
+
+    def _scatter(self, centre: Array) -> Array:
+        mixed = self.means[:, :, None] * centre[:, None, :]
+        square = self.counts[:, None, None] * centre[:, :, None] * centre[:, None, :]
+        return np.asarray(unpack(self.moments, centre.shape[1]) - mixed - mixed.mT + square)
+
+    def divergence(self, prior: ShapePrior) -> float:
+        terms = prior.mean.shape[1]
+        volume = self.counts @ (np.linalg.slogdet(prior.covariance)[1] - terms)
+        spread = np.vdot(np.linalg.inv(prior.covariance), self._scatter(prior.mean))
+        return float(spread + volume - self.log_determinant) / 2
+
+    def learn(self, prior: ShapePrior, variance: float) -> ShapePrior:
+        """Each scale counts two more owners at zero with this variance, so few cannot overfit."""
+        counts = self.counts + 2.0
+        mean = self.means / counts[:, None]
+        scatter = self._scatter(mean) + 2 * variance * np.eye(mean.shape[1])
+        scatter += 2 * mean[:, :, None] * mean[:, None, :]
+        return ShapePrior(prior.basis, mean, scatter / counts[:, None, None])

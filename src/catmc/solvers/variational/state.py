@@ -1,0 +1,282 @@
+"""One fit in progress: its start, a sweep, and a rise in rank."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import scipy.linalg
+
+from catmc.kernels import lanes
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool, even_edges
+from catmc.model.factors.cellwise import UNORDERED
+from catmc.model.factors.gaussians import Gaussians, newton, pack, unpack
+from catmc.model.factors.link import FactorLink
+from catmc.model.factors.model import FactorModel
+from catmc.model.factors.rows import _REACH, ColumnSide, FactorPrior, RowDesign
+from catmc.model.factors.shapes import ShapePrior
+from catmc.solvers.variational import shards as steps
+from catmc.solvers.variational import start
+from catmc.solvers.variational.priors import FactorTotals, ShapeTotals, T
+from catmc.solvers.variational.shards import Census, Shards, SweepTotals, add
+
+OFFSETS = 2  # the leading coordinates, which carry the columns' and the rows' offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """What the priors of rows and slots are regressed on. It is fixed during a fit."""
+
+    rows: int
+    design: RowDesign
+    row_gram: Array
+    slots: Array  # (slots, features)
+    slot_counts: Array  # (slots,) cells in each slot's column
+
+    @classmethod
+    def find(
+        cls,
+        shards: Shards,
+        census: Census,
+        counts: Array,
+        link: FactorLink,
+        given: tuple[int, Array | None],
+        directions: int,
+        rng: np.random.Generator,
+    ) -> tuple[Shards, Self]:
+        """`counts` is cells per column; `given` is the user's row feature count and column array."""
+        counts = np.append(counts, 0)
+        pattern = lanes.zeros(len(counts), directions)
+        own = [np.zeros((len(counts), 0))]
+        log_count = (0.0, 0.0)
+        if directions:
+            weights = np.maximum(counts, 1) ** -0.5
+            probed = shards.run(steps.probe_pattern)[0]
+            vectors, squares = start.leading_directions(probed, weights, directions, rng)
+            pattern[:] = vectors * weights[:, None] * np.sqrt(census.rows)
+            mean, square = census.log_counts / census.rows
+            log_count = (float(mean), float(1 / np.sqrt(square - mean**2 + 0.01)))
+            logs = np.log1p(counts)
+            own.append(((logs - logs.mean()) / np.sqrt(logs.var() + 0.01))[:, None])
+            own.append(vectors * np.sqrt(squares * len(counts)))
+        if given[1] is not None:
+            own.append(np.pad(given[1], ((0, 1), (0, 0))))
+        design = RowDesign(pattern, log_count, given[0])
+        shards, gram = shards.run(steps.describe, design)
+        # Only differences between an unordered column's slots matter, so their prior mean is 0.
+        links = link.by_column
+        by_column = (
+            np.hstack([np.ones((len(counts), 1)), *own]) * (links.kinds != UNORDERED)[:, None]
+        )
+        sizes = np.diff(links.slots)
+        return shards, cls(
+            census.rows, design, gram, by_column.repeat(sizes, 0), counts.repeat(sizes)
+        )
+
+    @cached_property
+    def slot_gram(self) -> Array:
+        return np.asarray(self.slots.T @ self.slots)
+
+    def ridge(self, features: int) -> Array:
+        directions = self.design.pattern.shape[1]
+        ridge = np.full(features, T("rg", 30.0))
+        ridge[0] = 1e-6
+        if directions:
+            ridge[1] = 1
+            ridge[2 : 2 + directions] = T("rp", 10.0)
+        return ridge
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """`cost` is the columns' divergence from their priors; None until they have been solved for."""
+
+    shards: Shards
+    features: Features
+    side: ColumnSide
+    column_prior: FactorPrior
+    cost: float | None = None
+
+    @classmethod
+    def first(
+        cls, shards: Shards, features: Features, link: FactorLink, style_prior: ShapePrior
+    ) -> Self:
+        """Offsets alone: u = (about 1, row offset) and v = (column offset, about 1)."""
+
+        def prior(count: int, mean: tuple[int, int], variances: tuple[float, float]) -> FactorPrior:
+            weights = np.zeros((count, OFFSETS))
+            weights[0] = mean
+            return FactorPrior(weights, np.diag(variances), features.ridge(count))
+
+        rows = prior(len(features.row_gram), (1, 0), (T("v0", 0.02), 0.3))
+        columns = prior(features.slots.shape[1], (0, 1), (0.5, T("v1", 0.02)))
+        factors = Gaussians.around(features.slots @ columns.weights, 0.2 * columns.covariance)
+        side = ColumnSide(factors, link, rows, style_prior)
+        return cls(shards.run(steps.reset, side)[0], features, side, columns)
+
+    @classmethod
+    def carried(
+        cls, shards: Shards, features: Features, link: FactorLink, earlier: FactorModel
+    ) -> Self:
+        """From an earlier fit's columns. The features are new, so the priors are learned again."""
+        old, size = earlier.columns, earlier.columns.size
+        source = start.carried_slots(old.link, len(link.column_scale))
+        factors = Gaussians(*(lanes.pad(part[source]) for part in old.factors))
+
+        def plain(count: int, side: Gaussians) -> FactorPrior:
+            weights = np.zeros((count, size))
+            weights[0] = side.means[:, :size].mean(axis=0, dtype=float)
+            square = unpack(side.moments.mean(axis=0, dtype=float), size)
+            spread = square - np.outer(weights[0], weights[0]) + 1e-4 * np.eye(size)
+            return FactorPrior(weights, spread, features.ridge(count))
+
+        rows = plain(len(features.row_gram), earlier.rows.factors)
+        side = ColumnSide(factors, link, rows, old.style_prior)
+        shards = shards.run(steps.reset, side)[0]
+        return cls(shards, features, side, plain(features.slots.shape[1], factors))
+
+    def swept(self, step: float) -> "Swept":
+        shards, totals = self.shards.run(steps.sweep, self.side, step)
+        return Swept(replace(self, shards=shards), totals)
+
+    def widened(self, extra: int, rng: np.random.Generator) -> Self:
+        """With more coordinates, along the leading directions of what is not yet explained."""
+        size, counts = self.side.size, self.features.slot_counts
+        weights = (counts + 10.0) ** -0.5
+        probed = self.shards.run(steps.probe_gradient, self.side)[0]
+        vectors, _ = start.leading_directions(probed, weights, extra, rng)
+        del probed
+        vectors = vectors * weights[:, None]
+        power = counts @ vectors**2 / counts.sum()
+        # Singular vectors of a sparse matrix are spiky, and a spike would saturate the link.
+        loadings = (vectors / np.sqrt(power + 1e-30)).clip(-2.5, 2.5)
+
+        def prior(old: FactorPrior, variance: float) -> FactorPrior:
+            covariance = scipy.linalg.block_diag(old.covariance, variance * np.eye(extra))
+            return FactorPrior(np.pad(old.weights, ((0, 0), (0, extra))), covariance, old.ridge)
+
+        side = replace(
+            self.side,
+            factors=self.side.factors.widened(size, loadings, 0.0),
+            row_prior=prior(self.side.row_prior, T("nv", 0.02)),
+        )
+        shards = self.shards.run(steps.widen, size, extra)[0]
+        columns = prior(self.column_prior, 1.0)
+        return replace(self, shards=shards, side=side, column_prior=columns, cost=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Swept:
+    """A state whose rows were just updated. This is where the objective is known."""
+
+    state: State
+    totals: SweepTotals
+
+    @cached_property
+    def rows(self) -> FactorTotals:
+        features, totals = self.state.features, self.totals
+        covariance = unpack(totals.rows.covariance, self.state.side.size)
+        return FactorTotals(
+            features.rows,
+            features.row_gram,
+            totals.cross,
+            totals.outer,
+            covariance,
+            totals.rows.log_determinant,
+        )
+
+    @cached_property
+    def styles(self) -> ShapeTotals:
+        mean, rows = self.state.side.style_prior.mean, self.totals.rows
+        counts = np.full(len(mean), self.state.features.rows)
+        return ShapeTotals(counts, 0 * mean, rows.style_moments, rows.style_log_determinant)
+
+    @cached_property
+    def objective(self) -> float | None:
+        """The evidence lower bound."""
+        side, cost = self.state.side, self.state.cost
+        if cost is None:
+            return None
+        cost += self.rows.divergence(side.row_prior) + self.styles.divergence(side.style_prior)
+        return -(self.totals.loss + cost)
+
+    def strengths(self) -> Array:
+        """The variance in the scores from each principal direction of the means, falling."""
+        side, counts = self.state.side, self.state.features.slot_counts
+        means = side.factors.means[:, : side.size].astype(np.float64)
+        product = self.rows.outer / self.rows.count @ (means.T * counts @ means) / counts.sum()
+        return np.sort(np.linalg.eigvals(product).real)[::-1]
+
+    def advanced(self, step: float, pool: Pool) -> State:
+        """Update the columns, and then every prior."""
+        state, side, sums = self.state, self.state.side, self.totals.columns
+        features, prior, size = state.features, state.column_prior, side.size
+        metric = pack((self.rows.outer + self.rows.covariance) / (features.rows * _REACH**2))
+        new = Gaussians(lanes.empty(*sums.linear.shape), lanes.empty(*sums.precision.shape))
+
+        def block(start: int, stop: int) -> tuple[Array, Array, Array, float]:
+            part = slice(start, stop)
+            new.means[part] = sums.linear[part] + features.slots[part] @ prior.natural.means
+            new.moments[part] = sums.precision[part]
+            covariance = np.zeros(new.moments.shape[1])
+            log_determinant = newton(
+                new.means[part], new.moments[part], side.factors.means[part], size,
+                prior.natural.moments, metric, step, covariance,
+            )  # fmt: skip
+            means = new.means[part, :size].astype(np.float64)
+            return (
+                features.slots[part].T @ means,
+                means.T @ means,
+                unpack(covariance, size),
+                log_determinant,
+            )
+
+        parts = None
+        for part in pool.blocks(block, even_edges(len(new.means), 1024)):
+            parts = add(parts, part)
+        assert parts is not None
+        columns = FactorTotals(len(new.means), features.slot_gram, *parts)
+        prior = columns.learn(prior)
+        link, cost = _bend(side.link, sums.shapes, step)
+        side = ColumnSide(
+            new,
+            link,
+            self.rows.learn(side.row_prior),
+            self.styles.learn(side.style_prior, start.STYLE_VARIANCE),
+        )
+        return replace(state, side=side, column_prior=prior, cost=cost + columns.divergence(prior))
+
+
+def _bend(link: FactorLink, shapes: Array, step: float) -> tuple[FactorLink, float]:
+    """Update each column's intercepts and slopes, and their priors. Also returns the divergence."""
+    if link.intercepts.shape[1] and not link.intercept_prior.basis.any():
+        return link, 0.0
+    scales, count = link.column_scale, len(link.levels)
+    order = np.argsort(scales, kind="stable")
+    counts = np.bincount(scales, minlength=count)
+    firsts = np.minimum(np.cumsum(counts) - counts, len(scales) - 1)
+
+    def update(
+        old: Array, prior: ShapePrior, sums: Array, share: float, variance: float
+    ) -> tuple[Array, ShapePrior, float]:
+        new, log_determinant = prior.update(old, scales, sums[0], sums[1], share)
+        means, moments = (np.add.reduceat(part[order], firsts, dtype=float) for part in new)
+        totals = ShapeTotals(counts, means[:, : prior.mean.shape[1]], moments, log_determinant)
+        prior = totals.learn(prior, variance)
+        return new.means, prior, totals.divergence(prior)
+
+    intercepts = update(
+        link.intercept_bends, link.intercept_prior, shapes[:2], step, start.INTERCEPT_VARIANCE
+    )
+    slopes = update(
+        link.slope_bends, link.slope_prior, shapes[2:], step * T("ss", 0.5), start.SLOPE_VARIANCE
+    )
+    link = replace(
+        link,
+        intercept_bends=intercepts[0],
+        intercept_prior=intercepts[1],
+        slope_bends=slopes[0],
+        slope_prior=slopes[1],
+    )
+    return link, intercepts[2] + slopes[2]
