@@ -51,6 +51,11 @@ class Shard:
             return cls(cells, cells, cells.select(np.zeros(0, bool)), given)
         return cls(cells, cells.select(~held), cells.select(held), given)
 
+    @property
+    def parameters(self) -> tuple[Array, ...]:
+        """What a model keeps of these rows: means, moments and bends."""
+        return *self.state.factors, self.state.bends
+
 
 Step = Callable[..., tuple[Shard, Any]]
 
@@ -58,6 +63,9 @@ Step = Callable[..., tuple[Shard, Any]]
 class Shards(Protocol):
     def run(self, step: Step, *arguments: Any) -> tuple["Shards", Any]:
         """The shards after a step, and the sum of its totals. These shards stay as they are."""
+
+    def rows(self) -> tuple[Array, ...]:
+        """The means, moments and bends of the rows that this process holds."""
 
 
 def add(left: Any, right: Any) -> Any:
@@ -98,6 +106,10 @@ class LocalShards:
             shards.append(new)
             totals = add(totals, part)
         return replace(self, shards=tuple(shards)), totals
+
+    def rows(self) -> tuple[Array, ...]:
+        parts = [shard.parameters for shard in self.shards]
+        return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Census(NamedTuple):
