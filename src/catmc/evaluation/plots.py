@@ -90,7 +90,7 @@ def plot_distribution(evaluation: Evaluation, column: Any, ax: Any = None) -> An
     crowded = len(labels) * max(map(len, labels)) > 28
     ax.set_xticks(range(len(kept)), labels, **(_slanted(35) if crowded else {"size": 8}))
     ax.yaxis.set_major_formatter(_percent)
-    ax.set_title(*_labels([column], 28), size=9)
+    _name(ax, column)
     ax.legend(frameon=False, fontsize=8)
     return ax
 
@@ -106,7 +106,7 @@ def plot_link(evaluation: Evaluation, column: Any, ax: Any = None) -> Any:
     lines = ax.plot(scores, chances[:, kept], marker="." if np.ptp(scores) == 0 else "")
     ax.set(xlabel="hidden score", ylim=(0, 1))
     ax.yaxis.set_major_formatter(_percent)
-    ax.set_title(*_labels([column], 28), size=9)
+    _name(ax, column)
     ax.legend(lines, labels, frameon=False, fontsize=7, handlelength=1, loc=(1, 0))
     return ax
 
@@ -148,6 +148,11 @@ def _axes(ax: Any) -> Any:
         ax = require("matplotlib.pyplot", "report").subplots(layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def _name(ax: Any, column: Any) -> None:
+    text = column if isinstance(column, str) else f"column {column}"
+    ax.set_title(*_labels([text], 26), size=9, weight="bold")
 
 
 def _slanted(degrees: int) -> dict[str, Any]:

@@ -146,11 +146,13 @@ def _listed(data: Data, test: Observations) -> Protocol:
     if not keep.any():
         raise InputError(" ".join(["No test cell can be scored.", *notes, "Check the test set."]))
     if unseen := int((wanted[keep] < 0).sum()):
-        notes += (f"{unseen:,} test cells have a row or column that the data lacks; they count.",)
+        notes += (
+            f"{unseen:,} test cells have a row or column that the data lacks; they are scored too.",
+        )
     # Unseen rows stay distinct, since standard errors go by row.
     rows = np.where(rows < 0, -1 - own_rows, rows)
     split = Split(data, rows[keep], columns[keep], truth[keep])
-    return Protocol("the test cells", 1, iter([split]), notes)
+    return Protocol("those of the test set", 1, iter([split]), notes)
 
 
 def _positions(fitted: Vocabulary, given: Vocabulary, what: str, strict: bool) -> Array:

@@ -14,6 +14,7 @@ from catmc.model import rules
 from catmc.schema import Reading
 
 _ROWS = 2000  # sampled for a curve or a map
+_BANDWIDTH = 0.2  # of a link curve, in standard deviations of the score
 _HOLES = 20_000  # sampled for a distribution
 
 
@@ -87,11 +88,13 @@ def column_scores(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
 
 
 def link_curves(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
-    """Mean scores and probabilities in groups of rows with like scores."""
+    """Mean scores and probabilities of rows with like scores, whose response styles may differ."""
     scores, chances = column_scores(evaluation, place)
-    groups = np.array_split(np.argsort(scores), min(len(scores), max(5, len(scores) // 40), 25))
-    means = [np.array([values[g].mean(axis=0) for g in groups]) for values in (scores, chances)]
-    return means[0], means[1]
+    centres = np.linspace(*np.quantile(scores, [0.005, 0.995]), 40)
+    distances = (centres[:, None] - scores) ** 2
+    weights = np.exp((distances.min(axis=1, keepdims=True) - distances) / (2 * _BANDWIDTH**2))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights @ scores, weights @ chances
 
 
 def mapped_columns(evaluation: Evaluation) -> Array:

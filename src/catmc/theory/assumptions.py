@@ -17,7 +17,7 @@ class Assumption(NamedTuple):
     found: str  # what was found in its place, or the values that meet it
 
     def __str__(self) -> str:
-        return f"{'holds' if self.holds else 'FAILS'}: {self.statement} ({self.found})"
+        return f"{'holds' if self.holds else 'FAILS'}: {self.statement}; {self.found}"
 
 
 def ends(bound: Interval) -> tuple[float, float]:

@@ -43,8 +43,8 @@ class Bound:
     @property
     def reason(self) -> str | None:
         """Why there is no value."""
-        failed = [f"{a.statement} ({a.found})" for a in self.assumptions if not a.holds]
-        return "needs that " + ", and that ".join(failed) if failed else None
+        failed = [f"{a.statement}, but {a.found}" for a in self.assumptions if not a.holds]
+        return "It assumes " + "; and ".join(failed) + "." if failed else None
 
     @property
     def vacuous(self) -> bool:
@@ -100,7 +100,7 @@ def hellinger_lower_bound(
     inside = Assumption(
         f"all scores lie in [{low:g}, {high:g}]",
         bool(low <= least and most <= high),
-        f"from {least:g} to {most:g}",
+        f"they run from {least:g} to {most:g}",
     )
     beta, needs = _beta(constants, corrected)
     formula = beta / 4 * float(np.mean((x - y) ** 2)) if needs[0].holds else None
@@ -127,12 +127,12 @@ def upper_bound(
     constants = link_constants(link, bound)
     beta, needs = _beta(constants, corrected)
     assumptions = (constants.assumptions[0], *needs)
-    name = f"Theorem 1, equation {11 if simplified else 10}"
+    name = f"Theorem 1 (equation {11 if simplified else 10})"
     if not all(assumption.holds for assumption in assumptions[:2]):
         return Bound(name, None, assumptions)
     enough = (rows + columns) * math.log(rows * columns)
     if simplified:
-        found = f"{cells:,.0f} against {enough:,.0f}"
+        found = f"the sides are {cells:,.0f} and {enough:,.0f}"
         assumptions += (Assumption("m >= (d1 + d2) log(d1 d2)", cells >= enough, found),)
     rate = math.sqrt(rank * (rows + columns) / cells * (2 if simplified else 1 + enough / cells))
     scale = constant * _alpha(constants) * link.levels * constants.lipschitz
@@ -157,7 +157,7 @@ def lower_bound(
     constants = link_constants(link, bound)
     low, alpha = constants.interval
     of_link = (
-        Assumption("the interval is [-alpha, alpha]", low == -alpha, f"[{low:g}, {alpha:g}]"),
+        Assumption("the interval is [-alpha, alpha]", low == -alpha, f"it is [{low:g}, {alpha:g}]"),
         constants.assumptions[0],
         *_shape_near_top(link, alpha),
     )
@@ -167,12 +167,14 @@ def lower_bound(
     formula = min(c1, c2 * alpha * math.sqrt(rank * longer / information)) if information else c1
     size, floor = alpha**2 * rank * longer, rank * alpha**2 / min(rows, columns)
     of_sizes = (
-        Assumption("alpha >= 1 and r >= 4", alpha >= 1 and rank >= 4, f"{alpha:g} and {rank}"),
-        Assumption(f"alpha^2 r max(d1, d2) > {c0:g}", size > c0, f"{size:,.6g}"),
+        Assumption(
+            "alpha >= 1 and r >= 4", alpha >= 1 and rank >= 4, f"alpha = {alpha:g}, r = {rank}"
+        ),
+        Assumption(f"alpha^2 r max(d1, d2) > {c0:g}", size > c0, f"it is {size:,.6g}"),
         Assumption(
             "the bound exceeds r alpha^2 / min(d1, d2)",
             formula > floor,
-            f"{formula:.3g} against {floor:.3g}",
+            f"they are {formula:.3g} and {floor:.3g}",
         ),
     )
     note = "Read it as a rate: the last step of the proof does not establish its constant."
@@ -233,7 +235,7 @@ def _beta(constants: LinkConstants, corrected: bool) -> tuple[float, tuple[Assum
     printed = constants.beta_min
     found = f"beta_min = {printed:.6g}, corrected = {constants.beta_corrected:.6g}"
     return printed, (
-        Assumption("beta_min is positive, equation 6", printed > 0, f"{printed:.6g}"),
+        Assumption("beta_min is positive (equation 6)", printed > 0, f"it is {printed:.6g}"),
         Assumption("Lemma 2 is true of this link as printed", constants.lemma_2_holds, found),
     )
 
@@ -251,5 +253,5 @@ def _shape_near_top(link: Link, alpha: float) -> tuple[Assumption, Assumption]:
             not unfit.any(),
             f"category {np.argmax(unfit) + 1} does not" if unfit.any() else "all do",
         ),
-        Assumption("f_K(alpha - 1/4) > 1/2", top > 0.5, f"{top:.4g}"),
+        Assumption("f_K(alpha - 1/4) > 1/2", top > 0.5, f"it is {top:.4g}"),
     )

@@ -72,9 +72,9 @@ def link_constants(link: Link, bound: Interval) -> LinkConstants:
     distinct = log_corrected > -math.inf
     corrected = math.exp(log_corrected)
     assumptions = (
-        Assumption("|f'| / f is bounded, equation 5", math.isfinite(lipschitz), smooth),
+        Assumption("|f'| / f is bounded (equation 5)", math.isfinite(lipschitz), smooth),
         Assumption(
-            "the probabilities tell any two scores apart, equation 6 as corrected",
+            "the probabilities tell any two scores apart (equation 6, corrected)",
             distinct,
             f"beta = {corrected:.6g}" if distinct else "the link is flat somewhere, or turns back",
         ),

@@ -31,6 +31,7 @@ class PlanPoint:
     score_error: float | None = None  # mean squared error of the hidden scores, where known
     upper: Bound | None = None  # Theorem 1, on the score error
     lower: Bound | None = None  # Theorem 2
+    at_most: bool = False  # the pilot is too small for this rate, and the study may do far better
 
 
 class Need(NamedTuple):
@@ -68,7 +69,8 @@ class Plan:
         cells = math.ceil(math.exp(np.interp(sign * goal, values[pair], logs)) - 1e-6)
         rows, columns = self.shape
         share = f"{100 * cells / rows / columns:.3g}% of all, {cells / rows:,.1f} a row"
-        return Need(cells, f"{wanted} needs about {cells:,} cells ({share}).")
+        about = "at most" if self.points[short[-1]].at_most else "about"
+        return Need(cells, f"{wanted} needs {about} {cells:,} cells ({share}).")
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, for JSON."""
@@ -110,7 +112,12 @@ class Plan:
             "  ".join(line[name].rjust(width) for name, width in widths.items())
             for line in [{name: name for name in widths}, *lines]
         ]
-        return "\n".join([self.basis, "", *table, "", *self.notes, *_bound_notes(self.points)])
+        notes = [*self.notes, *_bound_notes(self.points)]
+        if any(point.at_most for point in self.points):
+            notes.insert(
+                0, '"At most": the pilot is too small to show how much more rows will help.'
+            )
+        return "\n".join([self.basis, "", *table, "", *notes])
 
 
 def checked_target(target: dict[str, float]) -> tuple[str, float]:
@@ -148,10 +155,11 @@ def chosen_cells(
 
 def _line(point: PlanPoint) -> dict[str, str]:
     error = "" if point.log_loss_error is None else f" ± {point.log_loss_error:.3f}"
+    loss = f"at most {point.log_loss:.3f}" if point.at_most else f"{point.log_loss:.3f}{error}"
     line = {
         "cells": f"{point.cells:,}",
         "rate": f"{100 * point.rate:.3g}%",
-        "log loss": f"{point.log_loss:.3f}{error}",
+        "log loss": loss,
         "baseline": f"{point.baseline_log_loss:.3f}",
         "accuracy": f"{point.accuracy:.3f}",
     }
@@ -170,9 +178,11 @@ def _bound_notes(points: Sequence[PlanPoint]) -> list[str]:
     for bound in filter(None, (points[-1].upper, points[-1].lower)):
         if bound.value is None:
             shown = "" if bound.formula is None else ", so its formula is in brackets"
-            notes.append(f"{bound.name} does not apply{shown}. It {bound.reason}.")
+            notes.append(f"{bound.name} does not apply{shown}. {bound.reason}")
         elif bound.vacuous and bound.trivial:
-            notes.append(f"{bound.name} is vacuous: no data at all gives {bound.trivial:.3g}.")
+            notes.append(
+                f"{bound.name} is vacuous: with no data, the score error is at most {bound.trivial:.3g}."
+            )
     return notes
 
 

@@ -18,11 +18,12 @@ from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
 from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool
+from catmc.links import Link, MultinomialLogit
 from catmc.model import scores
 from catmc.model.frequencies import FrequencyModel
 from catmc.solvers.monitor import Progress
 from catmc.theory.curve import Plan, PlanPoint, chosen_cells
-from catmc.theory.planning import completer_for, fitted_copy
+from catmc.theory.planning import completer_for, fitted_copy, theorems
 
 if TYPE_CHECKING:
     from catmc.completers.base import BaseCompleter
@@ -94,17 +95,22 @@ def plan_from_pilot(
     expected = _at_size(means, math.log2(rows / own_rows))
     # The continued trend is trusted to a third of itself.
     errors = np.hypot(errors, (expected[:, 0] - means[:, 0, 0]) / 3)
-    points = tuple(
-        PlanPoint(count, count / rows / columns, loss, error, 1 - misses, baseline)
-        for count, (loss, misses, baseline), error in zip(
-            counts, expected.tolist(), errors.tolist(), strict=True
-        )
-    )
+    stand_in, note = _paper_model(completer, data, cell_order % 5 == 0)
+    notes = ["It assumes rows like the pilot's, and cells left out at random.", note]
+    points = []
+    for count, losses, error, unripe in zip(counts, expected, errors, _unripe(means), strict=True):
+        loss, misses, baseline = losses.tolist()
+        rate, at_most = count / rows / columns, bool(unripe and rows > own_rows)
+        point = PlanPoint(count, rate, loss, float(error), 1 - misses, baseline, at_most=at_most)
+        if stand_in is not None:
+            link, bound, rank = stand_in
+            upper, lower = theorems(link, bound, (rows, columns), min(rank, rows), count, True)
+            point = replace(point, upper=upper, lower=lower)
+        points.append(point)
     basis = f"From a pilot of {own_rows:,} rows, for a study of {rows:,} x {columns:,}."
-    notes = ["It assumes rows like the pilot's, and cells left out at random."]
     if rows > 10 * own_rows:
         notes.append("The study is over ten times the pilot, so the gain from its rows is a guess.")
-    return Plan((rows, columns), basis, points, tuple(notes))
+    return Plan((rows, columns), basis, tuple(points), tuple(notes))
 
 
 def _measure(
@@ -154,6 +160,38 @@ def _losses(completer: "BaseCompleter", data: Any, held: Array, part_of: Array) 
         losses[inside, 1] = chances.argmax(axis=1) != truth[inside]
         losses[inside, 2] = scores.log_losses(baseline, truth[inside])
     return losses
+
+
+def _unripe(means: Array) -> Array:
+    """For each rate: whether the pilot is too small to show how far more rows will help.
+
+    Structure appears rather suddenly as rows are added. Until half the pilot finds most of what
+    the whole finds, there is no trend to continue.
+    """
+    loss, baseline = means[:, :2, 0], means[:, :2, 2]
+    whole, half = (1 - loss / baseline).T
+    return np.asarray((whole < 0.02) | (half < 0.7 * whole))
+
+
+def _paper_model(
+    completer: "BaseCompleter", data: Any, held: Array
+) -> tuple[tuple[Link, float, int] | None, str]:
+    """A link, bound and rank that stand in for the pilot in the theorems, and a note on them."""
+    observations: Observations = getattr(data, "observations", data)
+    scale, *others = observations.scales
+    if others or len(scale) < 2 or not (scale.ordered or len(scale) == 2):
+        return None, "The paper's bounds need all columns on one ordered scale, so none is shown."
+    own = observations.select(~held)
+    fit = fitted_copy(completer, own if data is observations else replace(data, observations=own))
+    rows, columns, truth = observations.cells.select(held).triples()
+    x = fit.model_.probabilities(rows, columns, Pool())[:, : len(scale)] @ np.arange(len(scale))
+    x -= (x.max() + x.min()) / 2
+    bound, rank = max(float(x.max()), 1e-3), min(max(fit.report_.rank, 1), observations.shape[1])
+    note = (
+        f"The bounds are on the squared error of scores, for the paper's model with rank {rank}, "
+        f"scores within {bound:.2f} categories of the middle and equation 2 fitted to the pilot."
+    )
+    return (MultinomialLogit.fit(x, truth, len(scale)), bound, rank), note
 
 
 def _at_size(means: Array, doublings: float) -> Array:
