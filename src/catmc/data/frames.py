@@ -124,6 +124,9 @@ def encode(array: Any) -> Column:
         return Column([None], np.zeros(len(array), np.uint8))
     if pa.types.is_dictionary(array.type):
         whole = array.unify_dictionaries().combine_chunks()
+        if not whole.null_count:
+            codes = _compact(np.from_dlpack(whole.indices), len(whole.dictionary))
+            return Column(whole.dictionary, codes, whole.type.ordered)
         used = encode(whole.indices)
         last = len(whole.dictionary)
         places = np.array([last if place is None else place for place in used.values])

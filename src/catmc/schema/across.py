@@ -17,6 +17,7 @@ _MOST_SCALES_COMPARED = 200
 def settle(drafts: Sequence[Draft], names: Sequence[Any], columns: Sequence[Column]) -> None:
     """Apply every rule of this module to the drafts, in place."""
     _settle_doubts(drafts)
+    _spread_codes(drafts)
     _find_tick_boxes(drafts, names, columns)
     _share_scales(drafts)
 
@@ -37,6 +38,22 @@ def _settle_doubts(drafts: Sequence[Draft]) -> None:
         known = sum(key in sure or users[key] > 2 for key in draft.counts)
         if draft.doubt and 4 * known < 3 * len(draft.counts):
             _demote(draft, draft.doubt)
+
+
+def _spread_codes(drafts: Sequence[Draft]) -> None:
+    """A code that is off the scale of one column is so in others that are on that scale."""
+    scales: dict[Any, set[frozenset[Any]]] = defaultdict(set)
+    for draft in drafts:
+        for code in draft.spec.skip if len(draft.counts) > 1 else ():
+            if isinstance(code, int) and code not in range(10):
+                scales[code].add(frozenset(draft.counts))
+    for draft in drafts if scales else ():
+        codes = draft.counts.keys() & scales.keys() if draft.open and draft.guessed else set()
+        rest = draft.counts.keys() - codes
+        if rest and codes and all(any(rest <= one for one in scales[code]) for code in codes):
+            draft.counts = {key: count for key, count in draft.counts.items() if key in rest}
+            skip = (*draft.spec.skip, *sorted(codes))
+            draft.spec = replace(draft.spec, categories=tuple(draft.counts), skip=skip)
 
 
 def _find_tick_boxes(

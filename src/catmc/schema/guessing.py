@@ -36,8 +36,8 @@ class _Level:
     count: int
 
 
-def guess(name: Any, column: Column, stated: ColumnSchema) -> Draft:
-    """Complete what is stated about a column."""
+def guess(name: Any, column: Column, stated: ColumnSchema, categories: bool = False) -> Draft:
+    """Complete what is stated about a column. `categories` rules out every other kind."""
     if stated.kind is not None and not stated.is_category and stated.kind != "numeric":
         return Draft(replace(stated, categories=None))
     stated = _with_declared_codes(column, stated)
@@ -49,10 +49,12 @@ def guess(name: Any, column: Column, stated: ColumnSchema) -> Draft:
         return Draft(replace(spec, kind="empty", fill=None))
     title = f"{name} {column.notes.title}" if column.notes.title else str(name)
     kind = spec.kind if spec.kind == "numeric" else None
-    if spec.kind is None and not column.ordered:
+    ordinal = column.ordered or column.notes.measure == "ordinal"
+    free = spec.kind is None and not (ordinal or categories or spec.fill)
+    if free:
         kind = _other_kind(name, column, levels)
     if kind not in (None, "numeric"):
-        return Draft(replace(spec, kind=kind, fill=None))
+        return Draft(ColumnSchema(kind))
     numbers = {key: level.count for key, level in levels.items() if not isinstance(key, str)}
     codes = [code for code in off_scale(numbers) if code not in column.notes.labels]
     if column.ordered is None:
@@ -65,15 +67,15 @@ def guess(name: Any, column: Column, stated: ColumnSchema) -> Draft:
     if kind == "numeric":
         return Draft(replace(spec, kind=kind, categories=None, fill=None))
     if len(levels) > MAX_LEVELS or column.many:
-        if spec.kind is None and not column.ordered:
-            return Draft(replace(spec, kind="text", fill=None))
+        if free:
+            return Draft(ColumnSchema("text"))
         raise InputError(
             f"Column {name!r} has over {MAX_LEVELS:,} levels, which is the limit. "
             'Group them, or give it kind = "text" or "numeric" in the schema.'
         )
     draft = _categories(name, column, spec, levels)
     draft.blanks, draft.guessed = blanks, stated.kind is None and not stated.fill
-    if stated.kind is None and not column.ordered:
+    if free:
         draft.doubt = None if column.notes.labels else _doubt(title, draft, levels)
         if spec.fill is None and kinds.named_as_id(str(name)):
             draft.spec = replace(draft.spec, fill=False)

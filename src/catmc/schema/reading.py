@@ -34,8 +34,31 @@ class Reading:
     states: Array  # (category columns, rows): a category code, or a `State`
     frame: Frame
     columns: Sequence[Column]  # every column of the frame
+    places: Sequence[int]  # where each column of the schema lies in the frame, or -1
     positions: Sequence[int]  # where each category column lies in the frame
     value_states: Sequence[list[int]]  # the state of each category column's distinct values
+
+    def require_cells(self) -> None:
+        if not len(self.observations):
+            kinds = ", ".join(sorted({str(spec.kind) for spec in self.schema.columns.values()}))
+            raise InputError(
+                f"There are no observed cells in any column of categories (kinds found: {kinds}). "
+                'If one holds categories, give it kind = "ordinal" or "nominal" in a schema.'
+            )
+
+    def masked_holes(self, mask: Any) -> Array:
+        """`holes`, where a boolean frame or array of the table's shape is true."""
+        shape = (self.frame.row_count, len(self.frame.names))
+        names = getattr(mask, "column_names", getattr(mask, "columns", None))
+        cells = np.asarray(mask)
+        if cells.shape != shape or cells.dtype.kind not in "biuO":
+            raise InputError(
+                f"mask has shape {cells.shape} and type {cells.dtype}. Give true or false for each "
+                f"of the table's {shape[0]} x {shape[1]} cells."
+            )
+        if self.frame.named and names is not None and list(names) != list(self.frame.names):
+            raise InputError("mask has other columns than the table, or another order. Align it.")
+        return np.asarray(self.holes & cells[:, self.positions].astype(bool))
 
     def filled(self, rows: Array, columns: Array, categories: Array) -> Any:
         """A table like the input, with these cells set to these category codes."""
@@ -92,12 +115,7 @@ def read_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()
     that are holes, each as CODE or "COLUMN=CODE", or maps columns to their codes.
     """
     reading = survey_table(table, schema, missing)
-    if not len(reading.observations):
-        kinds = ", ".join(sorted({str(spec.kind) for spec in reading.schema.columns.values()}))
-        raise InputError(
-            f"There are no observed cells in any column of categories (kinds found: {kinds}). "
-            'If one holds categories, give it kind = "ordinal" or "nominal" in a schema.'
-        )
+    reading.require_cells()
     return reading
 
 
@@ -133,6 +151,16 @@ def reread_table(table: Any, schema: Schema) -> Reading:
                 f"The table lacks the fitted column {name!r}. Add it, even if it is empty."
             )
     return _read(frame, list(frame.columns()), dict(schema.columns), places, guessing=False)
+
+
+def read_values(name: Any, column: Column, stated: ColumnSchema) -> tuple[ColumnSchema, list[int]]:
+    """The value column of long data, which is always categories, and its values' states."""
+    spec = guess(name, column, stated, categories=True).spec
+    if not spec.is_category:
+        raise InputError(f"There are no observed cells: column {name!r} is of kind {spec.kind}.")
+    states = states_of(column, spec)
+    _refuse_unlisted(name, column, states)
+    return spec, states
 
 
 def _read(
@@ -171,9 +199,8 @@ def _read(
     observations = Observations(
         Cells.from_codes(by_row, layout), Vocabulary(frame.row_ids()), Vocabulary(names), scales
     )
-    return Reading(
-        Schema(specs), observations, numeric, holes, states, frame, columns, positions, value_states
-    )
+    way_back = frame, columns, places, positions, value_states
+    return Reading(Schema(specs), observations, numeric, holes, states, *way_back)
 
 
 def _scales(specs: Sequence[ColumnSchema]) -> tuple[tuple[Scale, ...], Array]:

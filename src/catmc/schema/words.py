@@ -13,7 +13,7 @@ Number = int | float
 _HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!"}
 _NOT_APPLICABLE = r"n/a|n\.a\.?|not applicable|does ?n[o']?t apply|inapplicable|iap|not asked"
 _REASON = re.compile(
-    rf"(?:{_NOT_APPLICABLE}|(?:i )?do ?n[o']?t know|dk(?:/na|/ref\w*)?|can(?:no|')?t (?:say|choose)"
+    rf"(?:{_NOT_APPLICABLE}|(?:i )?do ?n[o']?t (?:know|understand.*)|dk(?:/na|/ref\w*)?|can(?:no|')?t (?:say|choose)"
     r"|refused?(?: to (?:answer|say))?|refusal|declined? to (?:answer|say|state)"
     r"|(?:i(?: would|'d)? )?(?:prefer|rather) not(?: to)? (?:say|answer|respond|disclose)"
     r"|(?:legitimate|valid) skip|no answer|no response|not answered|#[a-z0-9/]+[!?])"

@@ -1,0 +1,41 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from catmc import __version__
+from catmc.cli import complete, demo, fit, inspect, predict, surprises, top
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(complete.complete)
+app.command()(inspect.inspect)
+app.command()(fit.fit)
+app.command()(predict.predict)
+app.command()(top.top)
+app.command()(surprises.surprises)
+app.command()(demo.demo)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"catmc {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def catmc(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Complete tables of categories: survey answers, ratings, votes, genotypes.
+
+    Start with: catmc complete survey.csv -o filled.csv
+    """

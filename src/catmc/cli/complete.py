@@ -1,0 +1,93 @@
+"""`catmc complete`: the input with its holes filled."""
+
+from collections import Counter
+from contextlib import ExitStack
+from typing import Annotated
+
+from typer import Option
+
+from catmc.cli import options
+from catmc.cli.console import counted, session
+from catmc.cli.source import Data, Source, check_outputs, reads_data
+from catmc.errors import InputError
+
+
+@reads_data
+def complete(
+    source: Source,
+    output: options.Output = "-",
+    method: options.Method = options.MethodName.auto,
+    rule: options.Rule = options.RuleName.mode,
+    probabilities: Annotated[
+        str | None, Option(metavar="FILE", help="Also list each filled cell's probabilities.")
+    ] = None,
+    min_confidence: Annotated[
+        float,
+        Option(min=0, max=1, metavar="P", help="Leave cells whose fill is less probable."),
+    ] = 0.0,
+    draws: Annotated[
+        int | None,
+        Option(min=1, metavar="M", help="Write M imputations, stacked for R's mice::as.mids."),
+    ] = None,
+    all_cells: Annotated[
+        bool, Option("--all-cells", help="For long data: add a line for every absent cell.")
+    ] = False,
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Fill by this model; fit nothing.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Let OUT replace FILE.")] = False,
+) -> None:
+    """Fill the holes of a file, and leave the rest of it as it is."""
+    check_outputs([output, probabilities], [source.schema, model])
+    check_outputs([probabilities], [source.file])
+    if not overwrite:
+        check_outputs([output], [source.file], ", or add --overwrite")
+    if draws and (min_confidence or rule != "mode" or probabilities or method == "convex"):
+        raise InputError(
+            "--draws picks each fill at random from the default method. Leave out --rule, "
+            "--min-confidence, --probabilities and --method."
+        )
+    with session(source.quiet) as tell:
+        from catmc.cli import filling, summary
+        from catmc.completers.recipes import load
+        from catmc.files import save_table, writing
+        from catmc.files.saving import format_of
+        from catmc.schema import reread_table
+
+        for path in (output, probabilities or "-"):
+            format_of(path)
+        completer = None if model is None else load(model, n_jobs=source.threads)
+        if completer is not None and completer.schema_ is not None:
+            document = source.open()
+            data = Data(document, reread_table(document.frame(), completer.schema_))
+        else:
+            data = source.load(need_cells=False)
+        job = filling.job_for(data, all_cells, draws)
+        tell(*summary.describe_file(data))
+        if completer is None and job.hole_count:
+            completer = source.fit(data.fittable, method)
+        with ExitStack() as outputs:
+            path = outputs.enter_context(writing(output))
+            if draws:
+                filled, remarks = job.hole_count, job.write_draws(completer, draws, path)
+            else:
+                fills = job.fills(completer, rule.value, min_confidence)
+                filled, remarks = len(fills.rows), job.write(fills, path)
+                if probabilities is not None:
+                    listing = job.listing(fills)
+                    remarks += save_table(listing, outputs.enter_context(writing(probabilities)))
+        if source.quiet:
+            return
+        if job.hole_count:
+            tell(f"Filled {counted(filled, 'cell')}{f', {draws} times' if draws else ''}.")
+        else:
+            tell("There is nothing to fill. `catmc inspect` shows how each column was read.")
+        doubtful = Counter({f"less probable than {min_confidence:g}": job.hole_count - filled})
+        accounts = job.accounts()
+        tell(*summary.describe_left(accounts, doubtful), *summary.describe_merges(accounts))
+        if completer is not None:
+            tell(*summary.describe_fit(completer))
+        tell(
+            *remarks,
+            *(f"Wrote {one}." for one in (output, probabilities) if one not in (None, "-")),
+        )

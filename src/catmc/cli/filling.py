@@ -1,0 +1,162 @@
+"""Filling a file that is a table, and one that has a line for each cell."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from catmc.cli.source import Data
+from catmc.completers.base import BaseCompleter
+from catmc.completers.predictor import Fills
+from catmc.errors import InputError
+from catmc.files import Document, limits, listings, save_document
+from catmc.files.long import LongData
+from catmc.files.stacking import save_stacked, save_with_lines
+from catmc.kernels.jit import Array
+from catmc.model import rules
+from catmc.model.rules import Rule
+from catmc.schema import Reading
+from catmc.schema.accounts import Account, accounts
+
+_NO_CELLS = np.zeros(0, np.int32)
+_NO_FILLS = Fills(_NO_CELLS, _NO_CELLS, _NO_CELLS, np.zeros((0, 0)))
+
+
+class Job(ABC):
+    """The holes of one file. Where there are none, there is no completer either."""
+
+    hole_count: int
+
+    @abstractmethod
+    def fills(self, completer: BaseCompleter | None, rule: Rule, least: float) -> Fills:
+        """The cells whose fill has a probability of at least `least`."""
+
+    @abstractmethod
+    def write(self, fills: Fills, path: Path) -> list[str]:
+        """Write the filled file, and say what it lacks."""
+
+    def write_draws(self, completer: BaseCompleter | None, count: int, path: Path) -> list[str]:
+        raise NotImplementedError
+
+    @abstractmethod
+    def listing(self, fills: Fills) -> Any:
+        """An Arrow table of the filled cells and their probabilities."""
+
+    @abstractmethod
+    def accounts(self) -> list[Account]:
+        """How each column's cells were read."""
+
+
+def job_for(data: Data, all_cells: bool, draws: int | None) -> Job:
+    if isinstance(data.content, LongData):
+        if draws:
+            raise InputError("--draws needs a table with a column for each question, not --long.")
+        return LongJob(data.document, data.content, all_cells or data.document.FORMAT == "market")
+    if all_cells:
+        raise InputError("--all-cells is for long data. Add --long, or leave it out.")
+    return TableJob(data.document, data.content)
+
+
+class TableJob(Job):
+    def __init__(self, document: Document, reading: Reading) -> None:
+        if not any(spec.is_category or spec.is_feature for spec in reading.schema.columns.values()):
+            reading.require_cells()
+        self.document, self.reading = document, reading
+        self.hole_count = int(np.count_nonzero(reading.holes))
+
+    def fills(self, completer: BaseCompleter | None, rule: Rule, least: float) -> Fills:
+        if completer is None:
+            return _NO_FILLS
+        return completer.fills(self.reading, rule=rule, min_confidence=least)
+
+    def write(self, fills: Fills, path: Path) -> list[str]:
+        return save_document(self.document, self.reading.changes(*fills[:3]), path)
+
+    def write_draws(self, completer: BaseCompleter | None, count: int, path: Path) -> list[str]:
+        rows = columns = _NO_CELLS
+        draws = np.zeros((count, 0), np.int32)
+        if completer is not None:
+            rows, columns, draws = completer.draws(self.reading, count)
+        blocks = [self.reading.changes(rows, columns, categories) for categories in draws]
+        return save_stacked(self.document, self.reading, blocks, path)
+
+    def listing(self, fills: Fills) -> Any:
+        observations = self.reading.observations
+        places = {
+            "row": fills.rows,
+            "line": self.document.lines(fills.rows),
+            "column": listings.take(observations.columns.ids, fills.columns),
+        }
+        scales = observations.cells.layout.column_scale[fills.columns]
+        labels = [scale.labels for scale in observations.scales]
+        return listings.chances(places, "fill", labels, scales, *fills[2:])
+
+    def accounts(self) -> list[Account]:
+        return list(accounts(self.reading))
+
+
+class LongJob(Job):
+    """The holes are the lines without a value, then with `all_cells` the cells without a line."""
+
+    def __init__(self, document: Document, data: LongData, all_cells: bool) -> None:
+        self.document, self.data = document, data
+        self.cells = data.blank_cells
+        if all_cells:
+            self.cells = tuple(map(np.concatenate, zip(self.cells, self._absent(), strict=True)))
+        elif not len(data.blank_lines):
+            raise InputError(
+                f"{document.name}, read with --long, has no line whose value is blank. Run "
+                "`catmc fit`, then `catmc predict` for chosen cells or `catmc top` for each row's "
+                "best columns. Or add --all-cells to write the whole grid."
+            )
+        self.hole_count = len(self.cells[0])
+        self.sure = np.ones(self.hole_count, bool)
+
+    def _absent(self) -> tuple[Array, ...]:
+        height, width = self.data.observations.shape
+        if height * width > limits.MAX_IMPLIED_CELLS:
+            raise InputError(
+                f"The whole grid has {height:,} x {width:,} cells, and the limit is "
+                f"{limits.MAX_IMPLIED_CELLS:,}. Use `catmc fit`, then `predict` or `top`."
+            )
+        absent = np.ones((height, width), bool)
+        present = self.data.observations.cells.triples()[:2]
+        for cells in (present, self.data.blank_cells, self.data.kept_cells):
+            absent[cells] = False
+        return tuple(places.astype(np.int32) for places in np.nonzero(absent))
+
+    def fills(self, completer: BaseCompleter | None, rule: Rule, least: float) -> Fills:
+        if completer is None:
+            return _NO_FILLS
+        observations, (rows, columns) = self.data.observations, self.cells
+        scale = observations.scales[0]
+        if tuple(completer.categories(observations.columns.ids[0])) != scale.labels:
+            raise InputError("The file's values are not the model's categories. Use predict.")
+        chances = completer.predict_proba(
+            observations.rows.ids[rows], observations.columns.ids[columns]
+        )
+        codes = rules.decide(chances, rule, np.full(len(rows), scale.ordered))
+        self.sure = chances[np.arange(len(rows)), codes] >= least
+        fills = Fills(rows, columns, codes, chances)
+        return fills if self.sure.all() else Fills(*(part[self.sure] for part in fills))
+
+    def write(self, fills: Fills, path: Path) -> list[str]:
+        lines = self.data.blank_lines[self.sure[: len(self.data.blank_lines)]]
+        changes = self.data.changes(lines, fills.categories[: len(lines)])
+        if len(lines) == len(fills.rows):
+            return save_document(self.document, changes, path)
+        added = (part[len(lines) :] for part in fills[:3])
+        return save_with_lines(self.document, changes, self.data.new_lines(*added), path)
+
+    def listing(self, fills: Fills) -> Any:
+        observations = self.data.observations
+        places = {
+            "row": listings.take(observations.rows.ids, fills.rows),
+            "column": listings.take(observations.columns.ids, fills.columns),
+        }
+        labels = [observations.scales[0].labels]
+        return listings.chances(places, "fill", labels, np.zeros_like(fills.rows), *fills[2:])
+
+    def accounts(self) -> list[Account]:
+        return [self.data.account]

@@ -1,0 +1,187 @@
+"""The data file of a command, and the options on how to read and fit it."""
+
+import dataclasses
+import functools
+import inspect
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from catmc.cli import options
+from catmc.cli.console import progress_bar
+from catmc.errors import InputError
+
+if TYPE_CHECKING:
+    from catmc.completers.base import BaseCompleter
+    from catmc.data.observations import Observations
+    from catmc.files import Document
+    from catmc.files.long import LongData
+    from catmc.schema import Reading
+
+
+@dataclass(frozen=True)
+class Data:
+    """A file, read as a table or as one line per cell."""
+
+    document: "Document"
+    content: "Reading | LongData"
+
+    @property
+    def observations(self) -> "Observations":
+        return self.content.observations
+
+    @property
+    def fittable(self) -> "Reading | Observations":
+        """What a completer's `fit` takes."""
+        from catmc.schema import Reading
+
+        return self.content if isinstance(self.content, Reading) else self.observations
+
+
+@dataclass(frozen=True)
+class Source:
+    """The arguments of every command that reads data; see `reads_data`."""
+
+    file: Annotated[
+        str,
+        Argument(
+            metavar="FILE",
+            help="CSV, TSV, Excel, SPSS, Stata, Parquet or Matrix Market; - for standard input.",
+        ),
+    ]
+    long: Annotated[
+        str | None,
+        Option(
+            metavar="ROW,COLUMN,VALUE",
+            help="The file has one line per cell, in these columns (names, or positions from 1).",
+        ),
+    ] = None
+    wide: Annotated[bool, Option("--wide", help="It is a table, even if it looks long.")] = False
+    schema: Annotated[
+        str | None, Option(metavar="TOML", help="How to read the columns; see `catmc inspect`.")
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        Option(metavar="[COLUMN=]CODE", help="A code that is a hole. Repeat it for more."),
+    ] = None
+    header: options.Header = None
+    encoding: options.Encoding = None
+    delimiter: Annotated[
+        str | None, Option(metavar="CHAR", help="By default, detected. Write tab for a tab.")
+    ] = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The Excel sheet, by name or position from 1.")
+    ] = None
+    duplicates: Annotated[
+        options.DuplicatesPolicy, Option(help="Which wins when long data gives a cell twice.")
+    ] = options.DuplicatesPolicy.error
+    seed: options.Seed = 0
+    threads: options.Threads = None
+    quiet: options.Quiet = False
+
+    def open(self) -> "Document":
+        from catmc.files import ReadOptions, open_document
+
+        if self.threads:
+            import pyarrow
+
+            pyarrow.set_cpu_count(self.threads)
+        delimiter = "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
+        how = ReadOptions(self.header, self.encoding, delimiter, self.sheet)
+        return open_document(self.file, how)
+
+    def load(self, *, need_cells: bool = True) -> Data:
+        """Read the file. Without `need_cells`, a table may have no column of categories."""
+        from catmc.files.long import read_long
+        from catmc.schema import read_table, survey_table
+
+        document, missing = self.open(), self.missing or ()
+        if self.long is not None or (document.long and not self.wide):
+            columns = split_names(self.long or "1,2,3", "ROW,COLUMN,VALUE")
+            policy = self.duplicates.value
+            return Data(document, read_long(document, columns, self.schema, missing, policy))
+        frame = document.frame()
+        if not self.wide and self.schema is None:
+            _refuse_long(document, list(frame.columns()))
+        read = read_table if need_cells else survey_table
+        return Data(document, read(frame, self.schema, missing))
+
+    def fit(
+        self,
+        data: "Reading | Observations",
+        method: str,
+        settings: dict[str, Any] | None = None,
+        **features: Any,
+    ) -> "BaseCompleter":
+        """Fit, with a progress bar. `settings` are further options of the method's class."""
+        from catmc.completers.recipes import make_completer
+
+        completer = make_completer(
+            str(method), random_state=self.seed, n_jobs=self.threads, **settings or {}
+        )
+        with progress_bar(self.quiet) as progress:
+            return completer.fit(data, progress=progress, **features)
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Make the fields of `Source` arguments of a command, whose first parameter takes them."""
+    fields = dataclasses.fields(Source)
+    shared = list(inspect.signature(Source).parameters.values())
+    own = list(inspect.signature(command).parameters.values())[1:]
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (shared[0], *own, *shared[1:])]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        command(Source(**{field.name: arguments.pop(field.name) for field in fields}), **arguments)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
+def split_names(text: str, form: str) -> list[str]:
+    """The comma-separated columns of an option. A name that holds a comma goes in quotes."""
+    import csv
+
+    names = next(csv.reader([text], skipinitialspace=True), [])
+    if len(names) != len(form.split(",")):
+        raise InputError(f"--long is {text!r}. Give {form}: names, or positions from 1.")
+    return names
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None], remedy: str = "") -> None:
+    """Refuse, before any work, an output that cannot be written or that is another file here."""
+    taken = [Path(path) for path in inputs if path not in (None, "-") and path]
+    if outputs.count("-") > 1:
+        raise InputError("Only one output can go to standard output. Name a file with -o.")
+    for output in (Path(path) for path in outputs if path is not None and path != "-"):
+        if output.is_dir():
+            raise InputError(f"{output} is a folder. Give the name of a file.")
+        if not output.resolve().parent.is_dir():
+            raise InputError(f"The folder of {output} does not exist. Create it first.")
+        for other in taken:
+            both = output.is_file() and other.is_file()
+            if output.samefile(other) if both else output.resolve() == other.resolve():
+                raise InputError(
+                    f"Writing {output} would replace a file that this command also uses. "
+                    f"Choose another name{remedy}."
+                )
+        taken.append(output)
+
+
+def _refuse_long(document: "Document", columns: list[Any]) -> None:
+    from catmc.files.long import long_columns
+
+    positions = long_columns(document.names, columns)
+    if positions is not None:
+        names = [str(document.names[position]) for position in positions]
+        if not document.named or len(set(names) - {""}) < 3 or "," in "".join(names):
+            names = [str(position + 1) for position in positions]
+        raise InputError(
+            f"{document.name} looks like one line per cell, such as (user, item, rating). Add "
+            f"--long {shlex.quote(','.join(names))}. If it is an ordinary table, add --wide."
+        )

@@ -1,0 +1,77 @@
+"""What a command did, in a few lines."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from catmc.cli.console import counted, shorten
+from catmc.cli.source import Data
+from catmc.completers.base import BaseCompleter
+from catmc.files.long import LongData
+from catmc.schema.accounts import Account
+
+_MOST_NAMES = 4
+
+
+def describe_file(data: Data) -> list[str]:
+    document, content = data.document, data.content
+    if isinstance(content, LongData):
+        rows, columns = content.observations.shape
+        names = ",".join(shorten(document.names[position]) for position in content.positions)
+        shape = (
+            f"{counted(len(content.observations), 'cell')} in {rows:,} x {columns:,}, "
+            f"as --long {names}"
+        )
+    else:
+        shape = f"{counted(document.row_count, 'row')}, {counted(len(document.names), 'column')}"
+    return [f"Read {document.name}: {shape}.", *(f"  {remark}" for remark in document.remarks)]
+
+
+def describe_fit(model: BaseCompleter) -> list[str]:
+    """The held-out scores beside the baseline, and why the fit stopped if that matters."""
+    held, lines = model.held_out_, []
+    if held is not None:
+        lines.append(
+            f"Accuracy on {counted(held.cells, 'held-out cell')}: {held.accuracy:.1%}, against "
+            f"{held.baseline_accuracy:.1%} for each column's commonest answer "
+            f"(log loss {held.log_loss:.3f} against {held.baseline_log_loss:.3f})."
+        )
+    else:
+        lines.append("No cells were held out; `catmc evaluate` measures the accuracy.")
+    if model.report_.status != "converged":
+        lines.append(model.report_.message)
+    return lines
+
+
+def describe_left(accounts: Sequence[Account], more: Counter[str]) -> list[str]:
+    """The cells that stay without an answer, by reason, with the first columns of each."""
+    totals, names = +more, dict[str, list[Any]]()
+    for account in accounts:
+        for reason, count in account.left.items():
+            totals[reason] += count
+            names.setdefault(reason, []).append(account.name)
+    if not totals:
+        return []
+    width = len(f"{max(totals.values()):,}")
+    lines = [f"Left {counted(totals.total(), 'cell')} as they were:"]
+    for reason, count in totals.most_common():
+        where = f": {some(names[reason])}" if reason in names else ""
+        lines.append(f"  {count:>{width},}  {reason}{where}")
+    return lines
+
+
+def describe_merges(accounts: Sequence[Account]) -> list[str]:
+    """Each set of spellings that was read as one level."""
+    columns: dict[tuple[Any, ...], list[Any]] = {}
+    for account in accounts:
+        for first, *others in account.merges:
+            columns.setdefault((first, *sorted(others, key=str)), []).append(account.name)
+    return [
+        f"Read {', '.join(map(repr, spellings[1:]))} as {spellings[0]!r} in {some(names)}."
+        for spellings, names in columns.items()
+    ]
+
+
+def some(names: Sequence[Any]) -> str:
+    shown = ", ".join(shorten(name, 28) for name in names[:_MOST_NAMES])
+    return shown + (f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else "")

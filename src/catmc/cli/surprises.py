@@ -1,0 +1,35 @@
+"""`catmc surprises`: observed cells that the rest of the data makes unlikely."""
+
+from typing import Annotated
+
+from typer import Option
+
+from catmc.cli import options
+from catmc.cli.console import session
+from catmc.cli.source import Source, check_outputs, reads_data
+
+
+@reads_data
+def surprises(
+    source: Source,
+    count: Annotated[int, Option("-n", min=1, metavar="N", help="How many cells to list.")] = 20,
+    output: options.Output = "-",
+    method: options.Method = options.MethodName.auto,
+) -> None:
+    """List the least probable observed cells, to find entry errors."""
+    check_outputs([output], [source.file, source.schema])
+    with session(source.quiet) as tell:
+        from catmc.cli.summary import describe_file
+        from catmc.files import save_table, writing
+        from catmc.schema import Reading
+
+        data = source.load()
+        tell(*describe_file(data))
+        model = source.fit(data.fittable, method)
+        tell("Scoring each cell by a fit that did not see it.")
+        table = model.surprises(count)
+        if isinstance(data.content, Reading):
+            table = table.add_column(1, "line", [data.document.lines(table["row"].to_numpy())])
+        with writing(output) as path:
+            remarks = save_table(table, path)
+        tell(*remarks)

@@ -1,0 +1,211 @@
+"""SPSS and Stata files, whose columns come with value labels and declared missing codes."""
+
+import io
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from catmc.data.frames import Changes, Column, Notes, as_frame, encode_objects
+from catmc.errors import InputError, require
+from catmc.files import limits
+from catmc.files.document import Document, ReadOptions
+from catmc.schema.naming import unique_names
+
+_DATE_FORMAT = re.compile(r"%-?[td]|[AEJS]?DATE|[DM]?TIME|YMDHMS|QYR|MOYR|WKYR")
+
+
+class LabelledDocument(Document):
+    READER: ClassVar[str]
+
+    def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
+        super().__init__(name)
+        self._content, self._encoding = content, options.encoding
+        about = self._read(metadataonly=True)[1]
+        limits.check_shape(name, about.number_rows or 0, about.number_columns)
+        if (about.number_rows or 0) * about.number_columns > 200 * len(content) + (1 << 20):
+            raise InputError(f"{name} is cut short or damaged: it lacks most of its rows.")
+        self._cells, self._about = self._read(output_format="dict")
+        self.names = list(self._about.column_names)
+        self.row_count = len(self._cells[self.names[0]]) if self.names else 0
+        self.extras = ["labels, notes and missing-code declarations"]
+
+    def _read(self, **options: Any) -> tuple[Any, Any]:
+        pyreadstat = require("pyreadstat", "files")
+        try:
+            cells, about = getattr(pyreadstat, self.READER)(
+                io.BytesIO(self._content), user_missing=True, encoding=self._encoding, **options
+            )
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+            raise InputError(
+                f"{self.name} cannot be read ({error}). Copy it again, or try --encoding."
+            ) from None
+        return cells, about
+
+    def columns(self, positions: Sequence[int]) -> list[Column]:
+        return [self._column(self.names[position]) for position in positions]
+
+    def _column(self, name: str) -> Column:
+        about = self._about
+        column = encode_objects(list(self._cells[name]))
+        measure = about.variable_measure.get(name) or ""
+        notes = Notes(
+            about.column_names_to_labels.get(name) or "",
+            about.variable_value_labels.get(name, {}),
+            measure="date"
+            if _DATE_FORMAT.match(about.original_variable_types[name] or "")
+            else measure,
+        )
+        return replace(column, notes=notes)
+
+
+class SpssDocument(LabelledDocument):
+    FORMAT, READER = "spss", "read_sav"
+
+    def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
+        super().__init__(name, content, options)
+        # The header gives the compression and the weight variable at fixed places.
+        order = "<" if content[64] in (2, 3) else ">"
+        self._compression, weighted = struct.unpack_from(f"{order}ii", content, 72)
+        lost = {
+            "multiple-response sets": self._about.mr_sets,
+            "the choice of weight variable": weighted,
+            "custom attributes": re.search(rb"(?<!\$@Role)\('[^\n]*'\n\)", content[: 1 << 22]),
+        }
+        self.losses = [what for what, held in lost.items() if held]
+
+    def _column(self, name: str) -> Column:
+        column, ranges = super()._column(name), self._about.missing_ranges.get(name, [])
+        missing = frozenset(
+            value
+            for value in ([*column.values, *column.notes.labels] if ranges else ())
+            if value is not None and any(one["lo"] <= value <= one["hi"] for one in ranges)
+        )
+        return replace(column, notes=replace(column.notes, missing=missing))
+
+    def write(self, changes: Changes, path: Path) -> None:
+        # Dates stay the numbers that they are stored as.
+        frame, about = self._read(disable_datetime_conversion=True)
+        missing = {
+            name: [one["lo"] if one["lo"] == one["hi"] else one for one in ranges]
+            for name, ranges in about.missing_ranges.items()
+        }
+        require("pyreadstat", "files").write_sav(
+            as_frame(frame).changed(changes),
+            path,
+            file_label=about.file_label or "",
+            column_labels=about.column_labels,
+            compress=self._compression == 2,
+            row_compress=self._compression == 1,
+            note=about.notes or None,
+            variable_value_labels=about.variable_value_labels,
+            missing_ranges=missing,
+            variable_display_width=about.variable_display_width,
+            variable_measure=about.variable_measure,
+            variable_format=about.original_variable_types,
+        )
+
+
+class StataDocument(LabelledDocument):
+    """Rows have a fixed width, so fills are written into the file's own bytes."""
+
+    FORMAT, READER = "stata", "read_dta"
+
+    def _column(self, name: str) -> Column:
+        column = super()._column(name)
+        if self._about.readstat_variable_types[name] == "string":
+            kind = self._layout()[1][self.names.index(name)]
+            shared = np.arange(self.row_count) if kind.startswith("V") else None
+            return replace(column, notes=replace(column.notes, locked=shared))
+
+        def tagged(value: Any) -> Any:
+            return f".{value}" if isinstance(value, str) else value
+
+        values = [tagged(value) for value in column.values]
+        notes = replace(
+            column.notes,
+            labels={tagged(value): label for value, label in column.notes.labels.items()},
+            missing=frozenset(value for value in values if isinstance(value, str)),
+        )
+        return replace(column, distinct=values, notes=notes)
+
+    def _layout(self) -> tuple[int, list[str]]:
+        """Where the rows start, and each column's NumPy type, as `help dta` lays them out."""
+        content, count = self._content, len(self.names)
+        if content.startswith(b"<stata_dta>"):
+            order = "<" if b"<byteorder>LSF" in content[:80] else ">"
+            places = struct.unpack_from(
+                f"{order}14Q", content, content.index(b"</header><map>") + 14
+            )
+            codes = struct.unpack_from(
+                f"{order}{count}H", content, places[2] + len("<variable_types>")
+            )
+            kinds = {65530: "i1", 65529: "i2", 65528: "i4", 65527: "f4", 65526: "f8"}
+            types = [
+                "V8" if c == 32768 else order + kinds[c] if c in kinds else f"S{c}" for c in codes
+            ]
+            return places[9] + len("<data>"), types
+        if content[0] < 113:
+            raise InputError(f"{self.name} is from before Stata 8. Save it in a newer Stata.")
+        order = "<" if content[1] == 2 else ">"
+        kinds = {251: "i1", 252: "i2", 253: "i4", 254: "f4", 255: "f8"}
+        types = [order + kinds[c] if c in kinds else f"S{c}" for c in content[109 : 109 + count]]
+        at = 109 + count * (1 + 33 + 2 + (12 if content[0] == 113 else 49) + 33 + 81) + 2
+        while content[at]:  # notes and other characteristics
+            at += 5 + struct.unpack_from(f"{order}I", content, at + 1)[0]
+        return at + 5, types
+
+    def write(self, changes: Changes, path: Path) -> None:
+        content = bytearray(self._content)
+        start, types = self._layout()
+        layout = np.dtype(list(zip(self.names, types, strict=True)))
+        table = np.frombuffer(content, layout, self.row_count, start)
+        unicode = b"<release>117" not in content[:40] and content.startswith(b"<")
+        encoding = self._encoding or ("utf-8" if unicode else "cp1252")
+        for position, (rows, choices, values) in changes.items():
+            cells = table[self.names[position]]
+            new = np.array([v.encode(encoding) if isinstance(v, str) else v for v in values])
+            stored = new.astype(cells.dtype)
+            if cells.dtype.kind != "f" and (stored != new).any():
+                raise InputError(
+                    f"The fill {values[(stored != new).argmax()]!r} does not fit the storage type "
+                    f"of {self.names[position]}. Widen it with Stata's recast."
+                )
+            cells[rows] = stored[choices]
+        path.write_bytes(content)
+
+
+def write_labelled(table: Any, path: Path, notes: Sequence[Notes], stata: bool) -> None:
+    """A new SPSS or Stata file. Names that the program forbids become labels."""
+    pyreadstat = require("pyreadstat", "files")
+    notes = notes or [Notes()] * table.num_columns
+    plain = [re.sub(r"\W+", "_", name).strip("_")[:28] for name in table.column_names]
+    plain = [name if name[:1].isalpha() else f"v{name}" for name in plain]
+    names = [re.sub(r" \((\d+)\)", r"_\1", name) for name in unique_names(plain)]
+    titles = [
+        (one.title or (old if old != new else ""))[: 80 if stata else 255] or None
+        for one, old, new in zip(notes, table.column_names, names, strict=True)
+    ]
+    labels = {
+        name: {int(code) if stata else code: label for code, label in one.labels.items()}
+        for name, one in zip(names, notes, strict=True)
+        if one.labels
+        and all(not isinstance(code, str) and code == int(code) for code in one.labels)
+    }
+    frame = table.rename_columns(names).to_pandas(ignore_metadata=True)
+    options: dict[str, Any] = {"column_labels": titles, "variable_value_labels": labels}
+    if not stata:
+        declared = zip(names, notes, strict=True)
+        options["missing_ranges"] = {
+            name: sorted(one.missing) for name, one in declared if 0 < len(one.missing) <= 3
+        }
+    try:
+        (pyreadstat.write_dta if stata else pyreadstat.write_sav)(frame, path, **options)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise InputError(
+            f"The table cannot be written as {path.suffix} ({error}). Write .csv or .parquet."
+        ) from None

@@ -1,0 +1,86 @@
+"""Matrix Market. Its entries are long data, with ids from 1 as in the file."""
+
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from catmc.data.frames import Changes, Column, encode, to_arrow
+from catmc.errors import InputError
+from catmc.files import limits
+from catmc.files.document import Document
+
+
+class MarketDocument(Document):
+    FORMAT = "market"
+
+    def __init__(self, name: str, content: bytes) -> None:
+        super().__init__(name)
+        height, width, entries, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(content))
+        if field in ("pattern", "complex"):
+            raise InputError(f"{name} is a {field} matrix. Give one of integer or real values.")
+        if max(height, width) > limits.MAX_MATRIX_SIDE:
+            raise InputError(
+                f"{name} is {height:,} x {width:,}, and the limit is {limits.MAX_MATRIX_SIDE:,} "
+                "a side. Renumber the ids, or give a CSV file with --long."
+            )
+        if entries > len(content):
+            raise InputError(f"{name} is cut short: its header promises {entries:,} entries.")
+        matrix = scipy.io.mmread(io.BytesIO(content))
+        self._dense, self._shape = layout == "array", (height, width)
+        if self._dense:
+            self._places, self._values = np.indices(self._shape).reshape(2, -1), matrix.ravel()
+        else:
+            self._places, self._values = np.array([matrix.row, matrix.col]), matrix.data
+        head = re.match(rb"(?:%[^\n]*\n)*", content)
+        comments = head[0].decode(errors="replace").splitlines()[1:] if head else []
+        self._comment = "\n".join(line[1:] for line in comments)
+        self.names, self.row_count, self.long = ["row", "column", "value"], len(self._values), True
+        self.losses = ["the symmetry"] * (symmetry != "general")
+        self.extras = ["comments"] * bool(self._comment)
+
+    def columns(self, positions: Sequence[int]) -> list[Column]:
+        # Every row and column is an id, even one without entries.
+        return [
+            encode(to_arrow(self._values))
+            if position == 2
+            else Column(to_arrow(np.arange(1, self._shape[position] + 1)), self._places[position])
+            for position in positions
+        ]
+
+    def write(self, changes: Changes, path: Path) -> None:
+        values = self._values.copy()
+        for rows, choices, fills in changes.values():
+            values[rows] = np.array(fills)[choices]
+        self.write_entries(*self._places, values, path)
+
+    def write_entries(self, rows: Any, columns: Any, values: Any, path: Path) -> None:
+        """Other entries, by position, in this file's form."""
+        matrix = scipy.sparse.coo_array((values, (rows, columns)), self._shape)
+        _write(matrix.toarray() if self._dense else matrix, path, self._comment)
+
+
+def write_matrix(table: Any, path: Path, like: Document | None) -> None:
+    """A new file from a table of row, column and value, whose ids are whole numbers from 1."""
+    arrays = [array.to_numpy() for array in table.columns[:3]]
+    kinds = "".join(array.dtype.kind for array in arrays)
+    if not re.fullmatch("[iu][iu][iuf]", kinds) or min(arrays[0].min(), arrays[1].min()) < 1:
+        raise InputError(
+            "Matrix Market holds long data whose ids are whole numbers from 1 and whose values "
+            "are numbers. Write .csv or .parquet."
+        )
+    rows, columns, values = arrays
+    if isinstance(like, MarketDocument):
+        like.write_entries(rows - 1, columns - 1, values, path)
+    else:
+        _write(scipy.sparse.coo_array((values, (rows - 1, columns - 1))), path, "")
+
+
+def _write(matrix: Any, path: Path, comment: str) -> None:
+    with path.open("wb") as sink:
+        scipy.io.mmwrite(sink, matrix, comment=comment, symmetry="general")
