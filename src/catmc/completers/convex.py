@@ -1,0 +1,196 @@
+"""The paper's estimator."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from catmc.completers.base import BaseCompleter
+from catmc.data.cells import Cells
+from catmc.errors import InputError
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import Pool, open_pool
+from catmc.links import Link, ProbabilityTable
+from catmc.model.convex import Certificate, ConvexModel
+from catmc.model.convex.response import Box
+from catmc.schema import Reading, Schema, State, read_table, reread_table
+from catmc.solvers.convex.fit import fit_convex
+from catmc.solvers.convex.interior import check_size
+from catmc.solvers.convex.settings import Settings
+from catmc.solvers.monitor import Monitor
+from catmc.solvers.problem import Problem, Solution
+
+MOST_LATENT_ENTRIES = 1 << 28
+
+
+class ConvexCompleter(BaseCompleter):
+    """Maximum likelihood over a nuclear-norm ball and a box (equation 4), with a certificate.
+
+    link      one link for every cell. By default each column's is learned, with row offsets.
+    bound     alpha: scores lie in [-bound, bound]. A pair gives any interval.
+    radius    of the ball. By default it is chosen on held-out cells, and so is the bound.
+    rank      r, for the paper's radius, alpha * sqrt(r * rows * columns).
+    tol       the relative duality gap at which to stop.
+    solver    "splitting", or "interior" for small problems with a given link.
+    """
+
+    METHOD: ClassVar[str] = "convex"
+
+    def __init__(
+        self,
+        *,
+        link: Link | None = None,
+        bound: float | tuple[float, float] | None = None,
+        radius: float | None = None,
+        rank: float | None = None,
+        tol: float = 1e-3,
+        max_iter: int = 2000,
+        solver: Literal["splitting", "interior"] = "splitting",
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        super().__init__(random_state=random_state, n_jobs=n_jobs, max_time=max_time)
+        self.link = link
+        self.bound = bound
+        self.radius = radius
+        self.rank = rank
+        self.tol = tol
+        self.max_iter = max_iter
+        self.solver = solver
+        self._check_options()
+
+    @property
+    def certificate_(self) -> Certificate:
+        """The log-likelihood reached, its gap to the best possible, and the radius and bound."""
+        return self._convex_model.certificate
+
+    def latent(self, rows: Any = None, columns: Any = None) -> Array:
+        """The estimate of M: the whole matrix, or its entries at pairs of fitted ids.
+
+        With learned links it leaves out the offsets, and an unordered column of three or more
+        categories has one entry for each of them, side by side.
+        """
+        model, state = self._convex_model, self._fit
+        if rows is None and columns is None:
+            places = np.arange(len(state.columns.ids))
+            if (entries := len(model.left) * len(model.right)) > MOST_LATENT_ENTRIES:
+                raise InputError(
+                    f"The matrix has about {entries:,} entries, too many to form. Ask for "
+                    "some with latent(rows, columns), or use model_.left and model_.right."
+                )
+            return model.matrix(places)
+        positions = self._rows.ids.positions(rows, "row")
+        places = state.columns.locate(columns)
+        if (
+            len(positions) != len(places)
+            or min(positions.min(initial=0), places.min(initial=0)) < 0
+        ):
+            raise InputError("latent needs one fitted row id and one fitted column id per cell.")
+        with open_pool(self.n_jobs) as pool:
+            return model.scores(positions, places, pool)
+
+    @property
+    def _convex_model(self) -> ConvexModel:
+        model = self.model_
+        assert isinstance(model, ConvexModel)
+        return model
+
+    def _solve(self, problem: Problem, pool: Pool, monitor: Monitor) -> Solution:
+        if problem.row_features is not None or problem.column_features is not None:
+            raise InputError("The convex estimator takes no features. Use catmc.Completer.")
+        self._check_options()
+        self._check_cells(problem.cells)
+        box, radius = self._box(), self.radius
+        if self.rank is not None and box is not None:
+            radius = max(map(abs, box)) * math.sqrt(self.rank * math.prod(problem.cells.shape))
+        radius = None if radius is None else float(radius)
+        interior = self.solver == "interior"
+        settings = Settings(self.link, box, radius, self.tol, self.max_iter, interior)
+        return fit_convex(problem, settings, self._rng(), pool, monitor)
+
+    def _uses_numeric(self) -> bool:
+        return self.link is None
+
+    def _read(self, table: Any, schema: Any, missing: Sequence[Any]) -> Reading:
+        reading = read_table(table, schema=schema, missing=missing)
+        return reading if self.link is None else _on_one_scale(table, reading, Schema.of(schema))
+
+    def _box(self) -> Box | None:
+        bound: Any = self.bound
+        if bound is None:
+            if not isinstance(self.link, ProbabilityTable):
+                return None
+            bound = self.link.points[[0, -1]]
+        try:
+            lower, upper = map(float, (-bound, bound) if isinstance(bound, Real) else bound)
+        except (TypeError, ValueError):
+            lower = upper = math.nan
+        if not lower < upper:
+            raise InputError(
+                f"bound is {bound!r}, which leaves no room for a score. Give a positive number, "
+                "or a pair (lowest, highest)."
+            )
+        return lower, upper
+
+    def _check_options(self) -> None:
+        if not isinstance(self.link, Link | None):
+            raise InputError(f"link is {self.link!r}. Give a link from catmc.links, or None.")
+        for name in ("radius", "rank", "tol"):
+            value = getattr(self, name)
+            unset = value is None and name != "tol"
+            if not (unset or (isinstance(value, Real) and 0 < float(value) < math.inf)):
+                raise InputError(f"{name} is {value!r}. Give a positive, finite number.")
+        if self.tol >= 1:
+            raise InputError(f"tol is {self.tol}. It is a relative gap: give one such as 1e-4.")
+        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
+            raise InputError(f"max_iter is {self.max_iter!r}. Give a whole number, 1 or more.")
+        box = self._box()
+        if self.rank is not None and self.radius is not None:
+            raise InputError("rank only serves to set the radius. Give one of them, not both.")
+        if self.rank is not None and (box is None or math.isinf(box[1] - box[0])):
+            raise InputError("rank sets the radius from the bound. Give a finite bound too.")
+        if self.solver not in ("splitting", "interior"):
+            raise InputError(f"solver is {self.solver!r}. Use 'splitting' or 'interior'.")
+        if self.solver == "interior" and not (self.link and self.link.log_concave):
+            raise InputError(
+                "The interior solver needs a given, log-concave link. Give one, or use the "
+                "default solver."
+            )
+
+    def _check_cells(self, cells: Cells) -> None:
+        levels = sorted(set(cells.layout.column_levels.tolist()))
+        if self.link is not None and levels != [self.link.levels]:
+            raise InputError(
+                f"The link has {self.link.levels} categories, and the data has "
+                f"{' or '.join(map(str, levels))}. Give a link that matches, or declare all the "
+                "categories (in the schema, or with categories= for long data)."
+            )
+        if self.solver == "interior":
+            check_size(cells.shape)
+
+
+def _on_one_scale(table: Any, reading: Reading, stated: Schema) -> Reading:
+    """Read a table as the paper's matrix: every column that holds only its labels, on one scale."""
+    scales, specs = reading.observations.scales, reading.schema.columns
+    if len(scales) == 1 and all(spec.is_category for spec in specs.values()):
+        return reading
+    every = {label for scale in scales for label in scale.labels}
+    labels = max((scale.labels for scale in scales), key=len)
+    if len(labels) < len(every):
+        labels = tuple(sorted(every, key=lambda label: (isinstance(label, str), label)))
+    shared = {
+        name: replace(spec, kind="ordinal", categories=labels)
+        for name, spec in specs.items()
+        if spec.is_category or name not in stated.columns or stated[name].kind is None
+    }
+    wide = reread_table(table, Schema({**specs, **shared}))
+    for name, states in zip(list(shared), wide.states, strict=True):
+        if not specs[name].is_category and (states == State.UNSEEN).any():
+            del shared[name]
+    if len(shared) == len(wide.states):
+        return wide
+    return reread_table(table, Schema({**specs, **shared}))
