@@ -118,6 +118,17 @@ def test_long_test_cells_by_hand():
     ]
 
 
+def test_features_reach_test_rows_that_the_data_lacks():
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=400)
+    values = np.digitize(trait[:, None] + 0.4 * rng.normal(size=(400, 10)), [-0.5, 0.5])
+    cells = [(row, column, value) for (row, column), value in np.ndenumerate(values)]
+    train, test = long(*cells[:3000]), long(*cells[3000:])
+    features = pd.DataFrame({"row": range(400), "trait": trait})
+    assert catmc.evaluate(train, test, n_jobs=1).overall.gain < 0.05
+    assert catmc.evaluate(train, test, row_features=features, n_jobs=1).overall.gain > 0.3
+
+
 def test_the_seed_picks_the_cells_and_the_method_is_left_unfitted(holed):
     method = Frequencies()
     runs = [catmc.evaluate(holed, holdout=0.1, method=method, random_state=s) for s in (0, 0, 1)]

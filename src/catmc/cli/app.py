@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from catmc import __version__
-from catmc.cli import complete, demo, fit, inspect, predict, surprises, top
+from catmc.cli import complete, demo, evaluate, fit, inspect, plan, predict, surprises, top
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,10 +16,12 @@ app = typer.Typer(
 )
 app.command()(complete.complete)
 app.command()(inspect.inspect)
+app.command()(evaluate.evaluate)
 app.command()(fit.fit)
 app.command()(predict.predict)
 app.command()(top.top)
 app.command()(surprises.surprises)
+app.command()(plan.plan)
 app.command()(demo.demo)
 
 

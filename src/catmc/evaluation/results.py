@@ -1,7 +1,7 @@
 """What an evaluation found."""
 
-import copy
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -73,17 +73,13 @@ class Evaluation:
     columns: tuple[ColumnScores, ...]
     categories: tuple[CategoryScores, ...]
     data: Data
-    _completer: BaseCompleter = field(repr=False)
-    _fitted_on_all: bool = field(repr=False)
+    method: str
+    _whole_fit: BaseCompleter | Callable[[], BaseCompleter]
 
     @cached_property
     def completer(self) -> BaseCompleter:
         """The method fitted to all of the data, which some plots show. It may cost one more fit."""
-        return self._completer if self._fitted_on_all else copy.copy(self._completer).fit(self.data)
-
-    @property
-    def method(self) -> str:
-        return self._completer.METHOD
+        return self._whole_fit() if callable(self._whole_fit) else self._whole_fit
 
     def columns_judged(self, verdict: Verdict) -> list[Any]:
         """The ids of the columns with this verdict."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ def evaluate(
     level: float = 0.9,
     schema: Any = None,
     missing: Sequence[Any] = (),
+    row_features: Any = None,
+    column_features: Any = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
@@ -46,6 +49,7 @@ def evaluate(
     further cells, the same table with holes known, or a table of other rows.
 
     `method` is "auto", "convex", or a completer whose options are used; it is not changed.
+    Features are as for `Completer.fit`.
     """
     if not 0 < level < 1:
         raise InputError(f"level is {level}; give a share between 0 and 1, such as 0.9.")
@@ -61,6 +65,8 @@ def evaluate(
         source, test, holdout, folds, np.random.default_rng([random_state or 0, 1])
     )
 
+    fit = partial(_fit, method, row_features=row_features, column_features=column_features)
+
     parts = []
     for number, split in enumerate(protocol.splits):
 
@@ -68,9 +74,11 @@ def evaluate(
             if progress is not None:
                 progress(stage, (number + done) / protocol.count)
 
-        completer = copy.copy(method).fit(split.train, progress=report)
-        if completer.report_.status == "interrupted":
-            raise KeyboardInterrupt
+        if split.new_rows is not None and row_features is not None:
+            raise InputError(
+                "row_features do not cover a table of other rows. Use holdout or folds."
+            )
+        completer = fit(split.train, progress=report)
         parts += _score(completer, split, level)
     cells, ours, baseline = (_joined(column) for column in zip(*parts, strict=True))
     rows, everyone = cells["row"], np.zeros(len(cells["row"]), np.int8)
@@ -85,9 +93,16 @@ def evaluate(
         _by_column(observations, cells["column"], ours, baseline),
         _by_category(observations, cells, ours, baseline),
         source,
-        completer,
-        split.train is source,
+        method.METHOD,
+        completer if split.train is source else partial(fit, source),
     )
+
+
+def _fit(method: BaseCompleter, data: splits.Data, **options: Any) -> BaseCompleter:
+    fitted = copy.copy(method).fit(data, **options)
+    if fitted.report_.status == "interrupted":
+        raise KeyboardInterrupt
+    return fitted
 
 
 def _score(
@@ -97,10 +112,12 @@ def _score(
     train = observations_of(split.train)
     layout, worth = train.cells.layout, scoring.worth_of(train.scales)
     frequencies, calibration = FrequencyModel.fit(train.cells), completer._calibration()
+    places = splits.fitted_positions(split, completer.observations_)
 
     def block(start: int, stop: int) -> tuple[Measures, Measures, Measures]:
         rows, columns, truth = (values[start:stop] for values in split[1:4])
-        chances = model.probabilities(np.maximum(rows, -1), columns, Pool())[:, : layout.width]
+        columns, part = np.maximum(columns, -1), slice(start, stop)
+        chances = model.probabilities(places[0][part], places[1][part], Pool())[:, : layout.width]
         values = worth[layout.scales_of(columns)]
         ours = scoring.measure(chances, truth, values)
         baseline = scoring.measure(frequencies.probabilities(rows, columns, Pool()), truth, values)

@@ -30,6 +30,7 @@ class Split(NamedTuple):
     columns: Array
     truth: Array
     new_rows: Data | None = None  # if given, `rows` are positions here, and are folded in
+    listed: Observations | None = None  # if given, position -1 - i stands for its i-th id
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,19 @@ class Protocol:
 
 def observations_of(data: Data) -> Observations:
     return data.observations if isinstance(data, Reading) else data
+
+
+def fitted_positions(split: Split, fitted: Observations) -> tuple[Array, Array]:
+    """The test cells' positions in a fit, which also knows ids that only had features."""
+    if split.listed is None:
+        return split.rows, split.columns
+    rows, columns = split.rows.copy(), split.columns.copy()
+    for own, known, given in (
+        (rows, fitted.rows, split.listed.rows),
+        (columns, fitted.columns, split.listed.columns),
+    ):
+        own[own < 0] = _positions(known, given, "id", strict=False)[-1 - own[own < 0]]
+    return rows, columns
 
 
 def choose(
@@ -149,9 +163,10 @@ def _listed(data: Data, test: Observations) -> Protocol:
         notes += (
             f"{unseen:,} test cells have a row or column that the data lacks; they are scored too.",
         )
-    # Unseen rows stay distinct, since standard errors go by row.
+    # Unseen ids stay distinct: standard errors go by row, and features may make an id known.
+    columns = np.where(columns < 0, -1 - own_columns, columns)
     rows = np.where(rows < 0, -1 - own_rows, rows)
-    split = Split(data, rows[keep], columns[keep], truth[keep])
+    split = Split(data, rows[keep], columns[keep], truth[keep], listed=test)
     return Protocol("those of the test set", 1, iter([split]), notes)
 
 
@@ -175,7 +190,10 @@ def _codes(scale: Scale, labels: Sequence[Any]) -> Array:
         if isinstance(label, int | float):
             index |= dict.fromkeys([str(label), str(float(label)), f"{label:g}"], code)
     index |= {label: code for code, label in enumerate(scale.labels)}
-    return np.array([index.get(label, index.get(str(label), -1)) for label in labels])
+    found = (index.get(label, index.get(str(label), -1)) for label in labels)
+    return np.array(
+        [-1 if label is None else code for label, code in zip(labels, found, strict=True)]
+    )
 
 
 def _left_out(count: int, why: str) -> tuple[str, ...]:

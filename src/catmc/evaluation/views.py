@@ -90,7 +90,8 @@ def column_scores(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
 def link_curves(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
     """Mean scores and probabilities of rows with like scores, whose response styles may differ."""
     scores, chances = column_scores(evaluation, place)
-    centres = np.linspace(*np.quantile(scores, [0.005, 0.995]), 40)
+    low, high = np.quantile(scores, [0.005, 0.995])
+    centres = np.linspace(low, high, 40)
     distances = (centres[:, None] - scores) ** 2
     weights = np.exp((distances.min(axis=1, keepdims=True) - distances) / (2 * _BANDWIDTH**2))
     weights /= weights.sum(axis=1, keepdims=True)

@@ -180,9 +180,7 @@ def _bound_notes(points: Sequence[PlanPoint]) -> list[str]:
             shown = "" if bound.formula is None else ", so its formula is in brackets"
             notes.append(f"{bound.name} does not apply{shown}. {bound.reason}")
         elif bound.vacuous and bound.trivial:
-            notes.append(
-                f"{bound.name} is vacuous: with no data, the score error is at most {bound.trivial:.3g}."
-            )
+            notes.append(f"{bound.name} is vacuous: guessing errs by {bound.trivial:.3g} at most.")
     return notes
 
 

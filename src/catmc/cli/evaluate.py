@@ -1,0 +1,130 @@
+"""`catmc evaluate`: how well hidden cells are predicted."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from catmc.cli import options
+from catmc.cli.console import printable, progress_bar, session
+from catmc.cli.source import Data, Source, check_outputs, reads_data
+from catmc.errors import InputError
+
+if TYPE_CHECKING:
+    from catmc.data.observations import Observations
+    from catmc.files import Document
+    from catmc.schema import Reading
+
+Json = Annotated[bool, Option("--json", help="Print every figure as JSON.")]
+
+
+@reads_data
+def evaluate(
+    source: Source,
+    test: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Score these cells: lines of row, column and value, or a table like FILE.",
+        ),
+    ] = None,
+    holdout: Annotated[
+        float | None, Option(metavar="SHARE", help="Hide this share of the cells, such as 0.2.")
+    ] = None,
+    folds: Annotated[
+        int | None, Option(metavar="K", help="Hide every cell once, in K fits.")
+    ] = None,
+    method: options.Method = options.MethodName.auto,
+    level: Annotated[float, Option(metavar="SHARE", help="Of the prediction sets.")] = 0.9,
+    as_json: Json = False,
+    report: Annotated[
+        str | None, Option(metavar="HTML", help="Also write a self-contained page with plots.")
+    ] = None,
+) -> None:
+    """Score the fills on hidden cells, beside a baseline.
+
+    By default: five folds up to 20,000 known cells, and a holdout of 20% above that.
+    """
+    check_outputs([report], [source.file, source.schema, test])
+    if report == "-" or test == source.file == "-":
+        raise InputError("- can stand for only one input here, and not for the report.")
+    with session(source.quiet) as tell:
+        from catmc import evaluation
+        from catmc.cli.summary import describe_file
+        from catmc.evaluation.report import check_report_extra
+
+        if report is not None:
+            check_report_extra()
+        data = source.load()
+        tell(*describe_file(data))
+        cells = None if test is None else _read_test(replace(source, file=test), data)
+        with progress_bar(source.quiet) as progress:
+            result = evaluation.evaluate(
+                data.fittable,
+                cells,
+                holdout=holdout,
+                folds=folds,
+                method=str(method),
+                level=level,
+                random_state=source.seed,
+                n_jobs=source.threads,
+                progress=progress,
+            )
+        if report is not None:
+            result.report(report, title=f"How well can {Path(data.document.name).name} be filled?")
+            tell(f"Wrote {report}.")
+        show(result.to_dict() if as_json else str(result))
+
+
+def show(result: str | dict[str, Any]) -> None:
+    """Print a result. Letters that the terminal lacks become escapes, and are no error."""
+    text = printable(result) if isinstance(result, str) else json.dumps(result, indent=2)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _read_test(source: Source, data: Data) -> Any:
+    """The test file, read as the data's file was."""
+    from catmc.schema import Reading
+
+    if not isinstance(data.content, Reading):
+        return source.load().observations
+    document, columns = source.open(), data.observations.columns.ids.tolist()
+    if len(document.names) == 3 and not set(columns) <= set(document.names):
+        return _listed_cells(document, data.content, source.duplicates.value)
+    return document.frame()
+
+
+def _listed_cells(document: "Document", table: "Reading", duplicates: Any) -> "Observations":
+    """Lines of row, column and value. Each value is read as its own column of the table is."""
+    import numpy as np
+
+    from catmc.data.observations import Observations
+    from catmc.data.scale import Scale
+    from catmc.files.long import read_ids
+    from catmc.schema import State
+    from catmc.schema.decoding import states_of
+
+    row, column, value = document.columns(range(3))
+    row_ids, rows = read_ids(document, document.names[0], row, table.observations.rows)
+    names, places = read_ids(document, document.names[1], column, table.observations.columns)
+    labels: dict[Any, int] = {}
+    codes = np.full((len(names), len(value.values)), -1)
+    for name, line in zip(names.ids.tolist(), codes, strict=True):
+        spec = table.schema.columns.get(name)
+        if spec is None or not spec.is_category:
+            raise InputError(
+                f"{document.name} names {name!r}, which is not a column of categories in the data. "
+                "Give lines of row, column and value, or a table with the data's columns."
+            )
+        for place, state in enumerate(states_of(value, spec)):
+            if state >= 0 or state == State.UNSEEN:
+                label = (spec.categories or ())[state] if state >= 0 else None
+                line[place] = labels.setdefault(label, len(labels))
+    found = codes[places, value.codes]
+    cells = (part[found >= 0] for part in (rows, places, found))
+    scale = Scale(tuple(labels), ordered=False)
+    return Observations.from_positions(row_ids, names, scale, *cells, duplicates=duplicates)
