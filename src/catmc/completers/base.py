@@ -227,8 +227,11 @@ class BaseCompleter(Predictor, ABC):
         self, columns: Columns, rows: Vocabulary, problem: Problem, progress: Progress | None
     ) -> Self:
         cells = problem.cells
-        with open_pool(self.n_jobs) as pool:
-            model, report, trial = self._solve(problem, pool, Monitor(progress, self.max_time))
+        with (
+            open_pool(self.n_jobs) as pool,
+            Monitor(progress, self.max_time).listening() as monitor,
+        ):
+            model, report, trial = self._solve(problem, pool, monitor)
         totals = cells.category_counts()
         counts = np.add.reduceat(totals, cells.layout.starts[:-1])[: len(columns.ids)]
         self._state = State(

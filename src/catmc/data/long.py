@@ -34,18 +34,22 @@ def read_long(
         raise InputError(
             f"Long data must be a pandas, polars or pyarrow frame, not {type(frame).__name__}."
         )
-    names = table.columns
-    for name in (row, column, value):
-        if name not in names:
-            raise InputError(f"The frame has no column {name!r}. Its columns are {names}.")
-    if len({row, column, value}) < 3:
-        raise InputError(f"Row, column and value must be three columns, not {row, column, value}.")
-    row_ids, rows = _read_ids(table.get_column(row))
-    column_ids, columns = _read_ids(table.get_column(column))
+    check_names(table.columns, row, column, value)
+    row_ids, rows = read_ids(table.get_column(row))
+    column_ids, columns = read_ids(table.get_column(column))
     values = table.get_column(value)
     labels, codes = factorize(values)
-    declared = _declared_scale(values) if categories is None else _given_scale(categories)
+    declared = declared_scale(values) if categories is None else given_scale(categories)
     return _lines(row_ids, column_ids, rows, columns, labels, codes, declared)
+
+
+def check_names(names: list[Any], *wanted: Any) -> None:
+    """Refuse columns that the frame lacks, or that are named twice."""
+    for name in wanted:
+        if name not in names:
+            raise InputError(f"The frame has no column {name!r}. Its columns are {names}.")
+    if len(set(wanted)) < len(wanted):
+        raise InputError(f"Row, column and value must be different columns, not {wanted}.")
 
 
 def read_sparse(matrix: Any, categories: Sequence[Any] | None) -> Lines:
@@ -54,7 +58,7 @@ def read_sparse(matrix: Any, categories: Sequence[Any] | None) -> Lines:
         raise InputError(f"The sparse matrix has shape {matrix.shape}; it must have two axes.")
     entries = matrix.tocoo()
     height, width = map(Vocabulary.range, entries.shape)
-    declared = None if categories is None else _given_scale(categories)
+    declared = None if categories is None else given_scale(categories)
     return _lines(height, width, entries.row, entries.col, *_code_numbers(entries.data), declared)
 
 
@@ -68,20 +72,21 @@ def factorize(series: Any) -> tuple[Array, Array]:
     if len(series) <= _FEW or series.dtype == nw.Object:
         missing = series.is_null().to_list()
         values = [None if gone else v for v, gone in zip(series.to_list(), missing, strict=True)]
-        return _code_objects(values)
+        return code_objects(values)
     import pyarrow as pa
 
     try:
         array = series.to_arrow()
     except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return _code_objects(series.to_list())
+        return code_objects(series.to_list())
     encoded = array.dictionary_encode()
-    labels, order = _code_objects(encoded.dictionary.to_pylist())
+    labels, order = code_objects(encoded.dictionary.to_pylist())
     places = encoded.indices.cast(pa.int32()).fill_null(len(order)).to_numpy()
     return labels, np.append(order, np.int32(-1))[places]
 
 
-def _code_objects(values: list[Any]) -> tuple[Array, Array]:
+def code_objects(values: list[Any]) -> tuple[Array, Array]:
+    """`factorize` for a list."""
     distinct = {value for value in values if value is not None and value == value}
     labels = sorted(distinct, key=lambda label: (isinstance(label, str), label))
     index = {label: code for code, label in enumerate(labels)}
@@ -97,11 +102,11 @@ def _code_numbers(values: Array) -> tuple[Array, Array]:
             present[values] = True
             return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[values]
     if len(values) <= _FEW:
-        return _code_objects(values.tolist())
+        return code_objects(values.tolist())
     import pyarrow as pa
 
     encoded = pa.array(values).dictionary_encode()
-    labels, order = _code_objects(encoded.dictionary.to_pylist())
+    labels, order = code_objects(encoded.dictionary.to_pylist())
     return labels, order[encoded.indices.to_numpy()]
 
 
@@ -111,7 +116,7 @@ def _plain(label: Any) -> Any:
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
-def _read_ids(series: Any) -> tuple[Vocabulary, Array]:
+def read_ids(series: Any) -> tuple[Vocabulary, Array]:
     ids, positions = factorize(series)
     if positions.min(initial=0) < 0:
         raise InputError(
@@ -120,14 +125,14 @@ def _read_ids(series: Any) -> tuple[Vocabulary, Array]:
     return Vocabulary(ids, series.name), positions
 
 
-def _given_scale(categories: Sequence[Any]) -> Scale:
+def given_scale(categories: Sequence[Any]) -> Scale:
     labels = tuple(map(_plain, categories))
     if len(set(labels)) < len(labels):
         raise InputError(f"The categories {list(labels)} repeat a label. List each once.")
     return Scale(labels, ordered=True, declared=True)
 
 
-def _declared_scale(series: Any) -> Scale | None:
+def declared_scale(series: Any) -> Scale | None:
     """Levels that the dtype states. Arrow and polars dictionaries only compress, unless ordered."""
     if series.dtype not in (nw.Categorical, nw.Enum):
         return None
@@ -149,19 +154,22 @@ def _lines(
     if codes.min(initial=0) < 0:
         seen = codes >= 0
         rows, columns, codes = rows[seen], columns[seen], codes[seen]
-    labels = tuple(found.tolist())
+    scale, order = scale_for(tuple(found.tolist()), declared)
+    narrow = np.uint8 if len(scale) <= 256 else np.uint16
+    return Lines(row_ids, column_ids, scale, rows, columns, order.astype(narrow)[codes])
+
+
+def scale_for(labels: tuple[Any, ...], declared: Scale | None) -> tuple[Scale, Array]:
+    """The scale of these sorted labels, and the code of each on it."""
     if declared is None:
         scale = Scale(labels, ordered=not any(isinstance(label, str) for label in labels))
         if scale.numbers is not None and not np.isfinite(scale.numbers).all():
             raise InputError("The values include an infinity. Replace it, or make it missing.")
-    else:
-        scale = declared
-        order = scale.codes(labels)
-        if order.min(initial=0) < 0:
-            raise InputError(
-                f"The value {labels[order.argmin()]!r} is not among the categories "
-                f"{list(scale.labels)}. Add it to them, or correct it."
-            )
-        codes = order[codes]
-    narrow = np.uint8 if len(scale) <= 256 else np.uint16
-    return Lines(row_ids, column_ids, scale, rows, columns, codes.astype(narrow))
+        return scale, np.arange(len(labels))
+    order = declared.codes(labels)
+    if order.min(initial=0) < 0:
+        raise InputError(
+            f"The value {labels[order.argmin()]!r} is not among the categories "
+            f"{list(declared.labels)}. Add it to them, or correct it."
+        )
+    return declared, order

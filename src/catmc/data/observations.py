@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
@@ -23,6 +23,17 @@ def layout_of(scales: Sequence[Scale], column_scale: Array) -> Layout:
         np.array([scale.ordered for scale in scales], bool),
         np.array([scale.declared for scale in scales], bool),
     )
+
+
+def check_levels(count: int) -> None:
+    """Refuse long data whose values take no levels, or too many."""
+    if count > MAX_LEVELS:
+        raise InputError(
+            f"The values take {count:,} distinct levels, and the limit is "
+            f"{MAX_LEVELS:,}. Check that this is the value column, or round the values."
+        )
+    if not count:
+        raise InputError("There are no observed cells: every value is missing.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,10 +59,14 @@ class Observations:
         """From a frame with one line per cell. A line with no value names a row and a column.
 
         `categories` declares the labels, in order. `duplicates` says which value wins when a
-        cell is given twice with different values.
+        cell is given twice with different values. A Dask dataframe is not read here: the result
+        only describes it, for `Completer.fit`.
         """
         from catmc.data.long import read_long
+        from catmc.data.partitioned import Partitioned, is_dask_frame
 
+        if is_dask_frame(frame):
+            return cast(Self, Partitioned(frame, (row, column, value), categories, duplicates))
         lines = read_long(frame, row, column, value, categories)
         return cls.from_positions(*lines, duplicates=duplicates)
 
@@ -88,13 +103,7 @@ class Observations:
         duplicates: Duplicates = "error",
     ) -> Self:
         """From one position and category code per cell, with all columns on one scale."""
-        if len(scale) > MAX_LEVELS:
-            raise InputError(
-                f"The values take {len(scale):,} distinct levels, and the limit is "
-                f"{MAX_LEVELS:,}. Check that this is the value column, or round the values."
-            )
-        if not len(scale):
-            raise InputError("There are no observed cells: every value is missing.")
+        check_levels(len(scale))
         layout = layout_of([scale], np.zeros(len(column_ids)))
         cells = Cells.from_triples(rows, columns, categories, len(row_ids), layout)
         return cls(cells, row_ids, column_ids, (scale,)).without_repeats(duplicates)

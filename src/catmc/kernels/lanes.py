@@ -194,16 +194,25 @@ def splat(typing: Any, value: Any) -> Any:
     return _lanewise(lambda builder, lanes: lanes, value)
 
 
-@_intrinsic
-def first_lanes(typing: Any, count: Any) -> Any:
-    """One in the first `count` lanes, and zero in the rest."""
-
+def _marks(comparison: str) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         order = ir.Constant(_INTS, list(range(WIDTH)))
-        inside = builder.icmp_signed("<", order, _spread(builder, args[0], _INTS))
+        inside = builder.icmp_signed(comparison, order, _spread(builder, args[0], _INTS))
         return builder.select(inside, _constant(1.0), _constant(0.0))
 
     return _LANES(types.int32), lower
+
+
+@_intrinsic
+def first_lanes(typing: Any, count: Any) -> Any:
+    """One in the first `count` lanes, and zero in the rest."""
+    return _marks("<")
+
+
+@_intrinsic
+def one_lane(typing: Any, lane: Any) -> Any:
+    """One in this lane, if there is such a lane, and zero in the rest."""
+    return _marks("==")
 
 
 @_intrinsic

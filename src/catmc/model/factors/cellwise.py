@@ -6,7 +6,7 @@ import numpy as np
 
 from catmc.kernels.compressed import Compressed
 from catmc.kernels.jit import Array, helper, kernel
-from catmc.kernels.lanes import WIDTH, add_to, first_lanes, load, store
+from catmc.kernels.lanes import WIDTH, add_to, load, one_lane, store
 from catmc.kernels.products import add_row, add_rows, dot
 from catmc.model.factors import expectations as link_
 from catmc.model.factors.expectations import HIGH, LINES, LOGITS, LOW, MASS, SCORES, VARIANCES
@@ -182,7 +182,7 @@ def _add_observed(shapes: Array, line: int, owner: int, y: int, amount: Any) -> 
     """`shapes[line, owner, y] += amount` in whole lanes: a scalar store would stall the next load."""
     lane = y % WIDTH
     place = (line * shapes.shape[1] + owner) * shapes.shape[2] + y - lane
-    add_to(shapes, place, (first_lanes(lane + 1) - first_lanes(lane)) * amount)
+    add_to(shapes, place, one_lane(lane) * amount)
 
 
 @kernel

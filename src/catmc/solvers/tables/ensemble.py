@@ -1,8 +1,171 @@
-"""Fits the members of a table's model, and weighs them on held-out cells."""
+"""Fits the members of a table's model, weighs them on held-out cells, and refits those that help."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from catmc.data.cells import Cells
-from catmc.solvers.variational.local import solve as solve
+from catmc.kernels.jit import Array
+from catmc.kernels.lanes import WIDTH
+from catmc.kernels.pool import Pool
+from catmc.model.blend import Blend, ask, lift
+from catmc.model.frequencies import FrequencyModel
+from catmc.model.scores import log_loss
+from catmc.solvers.monitor import Monitor
+from catmc.solvers.problem import FitReport, Problem, Solution, Trial, held_out_count
+from catmc.solvers.tables.association import nearest_columns
+from catmc.solvers.tables.classes import ClassLearner
+from catmc.solvers.tables.job import Learner, Table
+from catmc.solvers.tables.linear import LinearLearner
+from catmc.solvers.tables.network import NetworkLearner
+from catmc.solvers.tables.weights import pooled, weigh
+from catmc.solvers.variational import local
+from catmc.solvers.variational.fit import MESSAGES, FactorFit, Settings
+from catmc.solvers.variational.ordering import category_positions
+from catmc.solvers.variational.priors import T
+
+_DENSE = 0.15  # the share of cells observed, from which rows can be read as whole vectors
+_ENOUGH_HELD = T("eh", 1000)  # cells; a small table is tried on several folds to reach it
+_MOST_FOLDS = 5
+_MOST_ROWS = 50_000  # that members other than the factors learn from
+_CLASS_COLUMNS = 300  # beyond which no few classes can describe a row
+_NETWORK_CATEGORIES = 20_000
+_NEIGHBOURS = T("nb", 12)
+_FIRST_RANK = 14
+_HOPELESS = 1.15  # times the best member's loss, at which a higher rank is not tried
 
 
 def suits(cells: Cells) -> bool:
-    return False
+    rows, columns = cells.shape
+    return columns > 1 and len(cells) >= max(_DENSE * rows * columns, 20)
+
+
+class _Fold(NamedTuple):
+    factors: FactorFit
+    learners: list[Learner]
+    chances: Array  # (held-out cells, 1 + members, width)
+    base: Array  # (held-out cells, width)
+
+
+def solve(
+    problem: Problem, settings: Settings, seed: int, pool: Pool, monitor: Monitor
+) -> Solution:
+    """A warm start has seen the cells that would be held out, so a table is always fitted afresh."""
+    problem, cells = replace(problem, start=None), problem.cells
+    rng = np.random.default_rng(seed)
+    size = held_out_count(len(cells))
+    count = min(-(-_ENOUGH_HELD // size), _MOST_FOLDS)
+    picks = rng.choice(len(cells), (count, size), replace=False)
+    picks.sort(axis=1)
+    folds: list[_Fold] = []
+    for places in picks:
+        held = np.zeros(len(cells), bool)
+        held[places] = True
+        folds.append(_try(problem, held, settings, seed, rng, pool, monitor))
+        if monitor.stop:
+            break
+
+    places = picks[: len(folds)].ravel()
+    order = np.argsort(places)
+    held[places] = True
+    tested = cells.select(held)
+    _, columns, truth = tested.triples()
+    base = np.vstack([fold.base for fold in folds])[order]
+    chances = np.vstack([fold.chances for fold in folds])[order]
+    lifts = lift(chances, base[:, None]).astype(np.float32)
+    weights = weigh(lifts, base, truth, columns, cells.shape[1])
+    trial = Trial(tested, pooled(lifts, base, weights[columns]))
+
+    factors, learners = folds[-1][:2]
+    del folds
+    used = weights.any(axis=0)
+    used[0] |= problem.row_features is not None or problem.column_features is not None
+    model, report = factors.finish() if used[0] else (None, factors.report())
+    del factors
+    monitor.report("Refitting with every cell", 0.0)
+    codes, frequencies = cells.codes(), FrequencyModel.fit(cells)
+    table = _table(codes, frequencies, rng, monitor)
+    chosen = [learner for learner, keep in zip(learners, used[1:], strict=True) if keep]
+    members = tuple(pool.map(lambda learner: learner.final(table), chosen))
+    used[0] = True
+    empty = np.append(codes.max(axis=0) < 0, True)
+    blend = Blend(cells.layout, codes, frequencies, model, members, weights[:, used], empty)
+    return Solution(blend, _ending(report, monitor), trial)
+
+
+def _ending(report: FitReport, monitor: Monitor) -> FitReport:
+    status = monitor.stop
+    return report if status is None else replace(report, status=status, message=MESSAGES[status])
+
+
+def _try(
+    problem: Problem,
+    held: Array,
+    settings: Settings,
+    seed: int,
+    rng: np.random.Generator,
+    pool: Pool,
+    monitor: Monitor,
+) -> _Fold:
+    """Fit every member without the marked cells, and predict them."""
+    monitor.report("Fitting classes and regressions", 0.0)
+    cells, layout = problem.cells.select(~held), problem.cells.layout
+    rows, columns, truth = problem.cells.select(held).triples()
+    codes, frequencies = cells.codes(), FrequencyModel.fit(cells)
+    table = _table(codes, frequencies, rng, monitor)
+    learners = _learners(table, category_positions(cells), rng, pool)
+    del cells
+    distinct, lines = np.unique(rows, return_inverse=True)
+    codes = codes[distinct]
+
+    def attempt(learner: Learner) -> Array:
+        return ask(learner.first(table), codes, layout.starts, lines, columns, layout.width)
+
+    others = pool.map(attempt, learners)
+    modest = replace(settings, max_rank=min(settings.max_rank, _FIRST_RANK))
+    factors = local.begin(problem, held, modest, seed, pool, monitor)
+    own = factors.trial()
+    if all(log_loss(own, truth) < _HOPELESS * log_loss(other, truth) for other in others):
+        factors.settings = settings
+        own = factors.trial()
+    base = frequencies.probabilities(rows, columns, pool)
+    return _Fold(factors, learners, np.stack([own, *others], axis=1, dtype=np.float32), base)
+
+
+def _table(
+    codes: Array, frequencies: FrequencyModel, rng: np.random.Generator, monitor: Monitor
+) -> Table:
+    if len(codes) > _MOST_ROWS:
+        codes = codes[np.sort(rng.choice(len(codes), _MOST_ROWS, replace=False))]
+    shares = frequencies.shares[:-1]
+    base = shares[shares > 0].astype(np.float32)
+    return Table(codes, frequencies.layout, base, int((codes >= 0).sum()), lambda: monitor.stop)
+
+
+def _learners(
+    table: Table, positions: list[Array | None], rng: np.random.Generator, pool: Pool
+) -> list[Learner]:
+    """The members that could help a table of this shape, slowest first."""
+    layout, (rows, columns) = table.layout, table.codes.shape
+    learners: list[Learner] = []
+    lines = np.zeros((len(positions), layout.width))
+    for line, found in zip(lines, positions, strict=True):
+        if found is not None:
+            line[: len(found)] = found
+    ordered = np.flatnonzero(lines.any(axis=1)[layout.column_scale])
+    if len(ordered) > 1:
+        learners.append(LinearLearner(ordered, lines[layout.column_scale[ordered]], *rng.spawn(1)))
+    if len(table.base) <= _NETWORK_CATEGORIES:
+        neighbours = nearest_columns(table.codes, layout, _NEIGHBOURS, pool)
+        learners += [NetworkLearner(neighbours, own) for own in rng.spawn(T("nets", 1))]
+    if columns <= _CLASS_COLUMNS:
+        fits = int(np.clip(T("cb", 1e6) / table.cells, 1, T("cf", 4)))
+        most = WIDTH * int(np.clip(rows // (8 * WIDTH), 2, T("cm", 8)))
+        learners.append(
+            ClassLearner(
+                [most, WIDTH * (most // WIDTH // 2 + 1)] * fits, T("s1", 0.4), *rng.spawn(1)
+            )
+        )
+        learners.append(ClassLearner([WIDTH] * 2 * fits, T("s2", 2.0), *rng.spawn(1)))
+    return learners

@@ -26,7 +26,7 @@ _SLACK = 1e-4  # nats per cell that the objective may fall, since its quadrature
 _ALIVE = T("alive", 1e-3)  # score variance at which a direction counts towards the rank
 _SPARSE = 0.25  # the density below which the pattern of observed cells is informative
 
-_MESSAGES = {
+MESSAGES = {
     "converged": "Converged: the objective no longer rises by the tolerance.",
     "stalled": "Stopped where no step raises the objective; the best state was kept.",
     "max_iter": "Stopped at max_iter sweeps while still improving. Raise max_iter for more.",
@@ -114,13 +114,13 @@ class FactorFit:
             )
         self._run(self.settings.tol, 0.7 if held else 0.0, 1.0)
         best = self._best.state
-        parts = best.shards.run(steps.collect)[1]
-        arrays = [(*part.factors, part.bends) for part in parts]
-        joined = arrays[0] if len(parts) == 1 else map(np.concatenate, zip(*arrays, strict=True))
-        means, moments, bends = joined
+        means, moments, bends = best.shards.rows()
         model = FactorModel(self.layout, means, moments, bends, best.side, best.features.design)
-        message, name = _MESSAGES[self.status], "evidence lower bound per cell"
-        return model, FitReport(self.status, message, self.course.trace, name, self._rank())
+        return model, self.report()
+
+    def report(self) -> FitReport:
+        trace, name = self.course.trace, "evidence lower bound per cell"
+        return FitReport(self.status, MESSAGES[self.status], trace, name, self._rank())
 
     @property
     def _best(self) -> Swept:

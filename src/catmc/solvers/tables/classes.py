@@ -1,0 +1,61 @@
+"""Fitting latent classes by EM, with each class's shares smoothed towards the column's."""
+
+import numpy as np
+
+from catmc.kernels import lanes
+from catmc.kernels.jit import Array
+from catmc.model.classes import Classes, count
+from catmc.solvers.tables.job import Table
+from catmc.solvers.variational.priors import T
+
+_STEPS = T("cs", 15)
+_FINAL_STEPS = 4
+_SEED_WEIGHT = 0.5
+
+
+class ClassLearner:
+    """`sizes` is the number of classes in each fit; `smoothing` counts as that many rows."""
+
+    def __init__(self, sizes: list[int], smoothing: float, rng: np.random.Generator) -> None:
+        self.sizes, self.smoothing, self.rng = sizes, smoothing, rng
+
+    def first(self, table: Table) -> Classes:
+        self.classes = self._improve(self._seeded(table), table, _STEPS)
+        return self.classes
+
+    def final(self, table: Table) -> Classes:
+        """The same fits carried on, and as many again from new starts."""
+        old = self._improve(self.classes, table, _FINAL_STEPS)
+        if table.stopped():
+            return old
+        new = self._improve(self._seeded(table), table, _STEPS)
+        edges = np.append(old.edges, old.edges[-1] + new.edges[1:])
+        return Classes(lanes.pad(np.hstack([old.shares, new.shares])), edges)
+
+    def _seeded(self, table: Table) -> Classes:
+        """Each class starts between the columns' shares and a row picked at random."""
+        edges = np.cumsum([0, *self.sizes])
+        shares = lanes.zeros(len(table.base) + 1, edges[-1])
+        shares[:-1], shares[-1] = table.base[:, None], 1
+        seeds = table.codes[self.rng.integers(len(table.codes), size=edges[-1])]
+        owner, column = np.nonzero(seeds >= 0)
+        shares[table.layout.starts[column] + seeds[owner, column], owner] += _SEED_WEIGHT
+        return Classes(_normalised(shares, table), edges)
+
+    def _improve(self, classes: Classes, table: Table, steps: int) -> Classes:
+        work = lanes.zeros(1, classes.edges[-1])
+        for _ in range(steps):
+            counts = lanes.zeros(*classes.shares.shape)
+            count(classes.logs, classes.edges, table.codes, table.layout.starts, work, counts)
+            counts[:-1] += np.float32(self.smoothing) * table.base[:, None]
+            counts[-1] = (counts[-1] + 0.1) / len(table.codes)
+            classes = Classes(_normalised(counts, table), classes.edges)
+            if table.stopped():
+                break
+        return classes
+
+
+def _normalised(counts: Array, table: Table) -> Array:
+    layout = table.layout
+    counts[:-1] /= np.add.reduceat(counts[:-1], layout.starts[:-1]).repeat(layout.column_levels, 0)
+    return counts

@@ -1,0 +1,26 @@
+"""What every member is fitted to, and how each one is asked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from catmc.data.cells import Layout
+from catmc.kernels.jit import Array
+from catmc.model.blend import Member
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    codes: Array  # (rows, columns), with -1 for a hole
+    layout: Layout
+    base: Array  # (all categories,) each column's smoothed shares
+    cells: int
+    stopped: Callable[[], object]  # true once the member should return what it has
+
+
+class Learner(Protocol):
+    """Fits one member: first without the held-out cells, then on from there with them."""
+
+    def first(self, table: Table) -> Member: ...
+
+    def final(self, table: Table) -> Member: ...
