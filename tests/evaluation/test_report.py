@@ -71,6 +71,11 @@ def test_the_map_groups_related_columns(result):
     assert max(distances[:3, :3].max(), distances[3:, 3:].max()) < distances[:3, 3:].min()
 
 
+def test_the_link_of_a_column_of_noise_is_flat(result):
+    noise, signal = (evaluation.plot_link(result, c, axes()).lines[0] for c in ("coin", "年齢"))
+    assert np.ptp(noise.get_ydata()) < 0.3 < np.ptp(signal.get_ydata())
+
+
 def test_the_bars_are_the_shares_of_the_real_fills(result):
     observed, filled, _ = evaluation.plot_distribution(result, "年齢", axes()).containers
     fills = result.completer.fills(result.data)

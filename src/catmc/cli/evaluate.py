@@ -46,7 +46,7 @@ def evaluate(
 ) -> None:
     """Score the fills on hidden cells, beside a baseline.
 
-    By default: five folds up to 20,000 known cells, and a holdout of 20% above that.
+    By default: five folds up to 50,000 known cells, and a holdout of 20% above that.
     """
     check_outputs([report], [source.file, source.schema, test])
     if report == "-" or test == source.file == "-":

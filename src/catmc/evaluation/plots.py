@@ -1,12 +1,13 @@
 """The report's pictures. Each draws on `ax`, or on a new figure, and returns the axes."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 
 from catmc.errors import require
 from catmc.evaluation import views
-from catmc.evaluation.results import Evaluation, one_line
+from catmc.evaluation.results import SHORT_NAME, Evaluation, one_line
 from catmc.evaluation.splits import observations_of
 from catmc.kernels.jit import Array
 from catmc.schema import Reading
@@ -31,7 +32,7 @@ def plot_holes(evaluation: Evaluation, ax: Any = None) -> Any:
         ax.set(xlabel="columns", ylabel="rows")
     else:
         ax.set_ylabel("rows")
-        ax.set_xticks(range(columns), _labels(observations.columns.ids, 22), **_slanted(90))
+        ax.set_xticks(range(columns), _labels(evaluation.column_names, SHORT_NAME), **_slanted(90))
     return ax
 
 
@@ -41,6 +42,7 @@ def plot_accuracy(evaluation: Evaluation, ax: Any = None) -> Any:
     tested = [scores for scores in evaluation.columns if scores.model.cells]
     if len(tested) > MOST_COLUMNS:
         tested = sorted(tested, key=lambda scores: -scores.model.cells)[:500]
+    names = dict(zip((c.column for c in evaluation.columns), evaluation.column_names, strict=True))
     ours = np.array([scores.model.accuracy for scores in tested], float)
     baseline = np.array([scores.baseline.accuracy for scores in tested], float)
     if len(tested) > MOST_COLUMNS:
@@ -55,7 +57,7 @@ def plot_accuracy(evaluation: Evaluation, ax: Any = None) -> Any:
         ax.errorbar(
             ours[order], places, xerr=2 * errors[order], fmt="o", ms=5, c=BLUE, label="catmc"
         )
-        ax.set_yticks(places, _labels([tested[j].column for j in order], 40), size=8)
+        ax.set_yticks(places, _labels([names[tested[j].column] for j in order], 56), size=8)
         ax.set(xlabel="held-out accuracy", ylim=(-1, len(tested)))
         ax.grid(axis="y", alpha=0.25)
     ax.xaxis.set_major_formatter(_percent)
@@ -90,7 +92,7 @@ def plot_distribution(evaluation: Evaluation, column: Any, ax: Any = None) -> An
     crowded = len(labels) * max(map(len, labels)) > 28
     ax.set_xticks(range(len(kept)), labels, **(_slanted(35) if crowded else {"size": 8}))
     ax.yaxis.set_major_formatter(_percent)
-    _name(ax, column)
+    _name(ax, evaluation, place)
     ax.legend(frameon=False, fontsize=8)
     return ax
 
@@ -106,15 +108,14 @@ def plot_link(evaluation: Evaluation, column: Any, ax: Any = None) -> Any:
     lines = ax.plot(scores, chances[:, kept], marker="." if np.ptp(scores) == 0 else "")
     ax.set(xlabel="hidden score", ylim=(0, 1))
     ax.yaxis.set_major_formatter(_percent)
-    _name(ax, column)
+    _name(ax, evaluation, place)
     ax.legend(lines, labels, frameon=False, fontsize=7, handlelength=1, loc=(1, 0))
     return ax
 
 
 def plot_column_map(evaluation: Evaluation, ax: Any = None) -> Any:
     """The busiest columns, close together when one predicts the other; no unpredictable ones."""
-    ax, observations = _axes(ax), observations_of(evaluation.data)
-    places = views.mapped_columns(evaluation)
+    ax, places = _axes(ax), views.mapped_columns(evaluation)
     ax.set_axis_off()
     if not len(places):
         return ax
@@ -122,7 +123,7 @@ def plot_column_map(evaluation: Evaluation, ax: Any = None) -> Any:
     ax.plot(*points.T, "o", color=BLUE, markersize=4)
     ax.margins(0.15)
     spots = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-12)
-    labels = _labels(observations.columns.ids[places], 22)
+    labels = _labels([evaluation.column_names[place] for place in places], SHORT_NAME)
     for index, (shift, side) in _free_places(spots, labels).items():
         style = {"ha": "left" if side > 0 else "right", "va": "center", "size": 8}
         leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5} if shift else None
@@ -150,9 +151,10 @@ def _axes(ax: Any) -> Any:
     return ax
 
 
-def _name(ax: Any, column: Any) -> None:
-    text = column if isinstance(column, str) else f"column {column}"
-    ax.set_title(*_labels([text], 26), size=9, weight="bold")
+def _name(ax: Any, evaluation: Evaluation, place: int) -> None:
+    name = evaluation.column_names[place]
+    text = one_line(f"column {name}" if name.isdecimal() else name, 78)
+    ax.set_title("\n".join(_labels(textwrap.wrap(text, 30), 30)), size=8, weight="bold")
 
 
 def _slanted(degrees: int) -> dict[str, Any]:

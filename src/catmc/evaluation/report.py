@@ -86,7 +86,7 @@ def _pictures(evaluation: Evaluation) -> dict[str, str | None]:
         if not columns:
             return None
         lines = math.ceil(len(columns) / 3)
-        figure = _figure(_WIDTH, 2.3 * lines + 0.3)
+        figure = _figure(_WIDTH, 2.6 * lines + 0.3)
         for number, column in enumerate(columns, 1):
             ax = plot(evaluation, column, figure.add_subplot(lines, 3, number))
             if one_legend:

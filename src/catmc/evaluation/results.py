@@ -21,6 +21,7 @@ MEASURE_NAMES = {
     "mae_median": "MAE, median",
     "rmse": "RMSE, expected value",
 }
+SHORT_NAME = 22  # letters that fit wherever a column is named
 _ENOUGH_CELLS = 30
 _LISTED = 40
 _JOINERS = "\u200c\u200d"  # invisible, yet part of the spelling in several scripts
@@ -81,6 +82,13 @@ class Evaluation:
         """The method fitted to all of the data, which some plots show. It may cost one more fit."""
         return self._whole_fit() if callable(self._whole_fit) else self._whole_fit
 
+    @cached_property
+    def column_names(self) -> list[str]:
+        """Names to show. Long ones can look alike once shortened, so then all are numbered."""
+        names = [str(scores.column) for scores in self.columns]
+        numbered = max(map(len, names)) > SHORT_NAME
+        return [f"{number}. {name}" for number, name in enumerate(names, 1)] if numbered else names
+
     def columns_judged(self, verdict: Verdict) -> list[Any]:
         """The ids of the columns with this verdict."""
         return [scores.column for scores in self.columns if scores.verdict == verdict]
@@ -139,8 +147,8 @@ class Evaluation:
         """The `most` columns with the most test cells, in the data's order."""
         largest = sorted(range(len(self.columns)), key=lambda j: -self.columns[j].model.cells)
         header = ["column", "cells", "log loss", "baseline", "accuracy", "baseline", "verdict"]
-        chosen = (self.columns[place] for place in sorted(largest[:most]))
-        return [header] + [[str(c.column), *_versus(c, "accuracy"), c.verdict] for c in chosen]
+        chosen = ((self.column_names[j], self.columns[j]) for j in sorted(largest[:most]))
+        return [header] + [[name, *_versus(c, "accuracy"), c.verdict] for name, c in chosen]
 
     def __repr__(self) -> str:
         calibration, overall = self.calibration, self.overall

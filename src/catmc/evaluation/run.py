@@ -45,7 +45,7 @@ def evaluate(
     """How well the holes of a table, a sparse matrix or `Observations` can be filled.
 
     Give at most one of `test`, `holdout` (a share of the cells) and `folds`. The default is five
-    folds up to 20,000 cells, and a holdout of a fifth above that. `test` is `Observations` of
+    folds up to 50,000 cells, and a holdout of a fifth above that. `test` is `Observations` of
     further cells, the same table with holes known, or a table of other rows.
 
     `method` is "auto", "convex", or a completer whose options are used; it is not changed.

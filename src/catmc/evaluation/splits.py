@@ -17,7 +17,7 @@ from catmc.schema import Reading, reread_table
 DEFAULT_HOLDOUT = 0.2
 MAX_FOLDS = 100
 # Up to this many cells the default is five folds: one holdout would leave too few per column.
-_SMALL = 20_000
+_SMALL = 50_000
 
 Data = Reading | Observations
 

@@ -11,6 +11,7 @@ from catmc.evaluation.splits import observations_of
 from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool
 from catmc.model import rules
+from catmc.model.base import Model
 from catmc.schema import Reading
 
 _ROWS = 2000  # sampled for a curve or a map
@@ -63,20 +64,18 @@ def distributions(evaluation: Evaluation, place: int) -> dict[str, Array]:
     else:
         holes = np.setdiff1d(np.arange(cells.shape[0]), rows[own])
     if len(holes):
-        chances = _probabilities(evaluation, _sample(holes, _HOLES), place)
+        chances = _probabilities(evaluation.completer.model_, _sample(holes, _HOLES), place)
         shares["filled"] = np.bincount(rules.mode(chances), minlength=levels) / len(chances)
         shares["drawn"] = chances.mean(axis=0)
     return shares
 
 
-def column_scores(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
-    """Standardised scores of sampled rows in one column, and the rows' probabilities.
+def hidden_scores(chances: Array) -> Array:
+    """Standardised scores of rows, from their probabilities in one column.
 
     The score is the direction in which the log probabilities vary most. Under equation 2 that is
     the hidden score itself, up to its scale; it rises toward the later categories.
     """
-    rows = np.arange(observations_of(evaluation.data).shape[0])
-    chances = _probabilities(evaluation, _sample(rows, _ROWS), place)
     weights = chances.mean(axis=0)
     logits = np.log(np.maximum(chances, 1e-9))
     logits -= (logits @ weights)[:, None]
@@ -84,12 +83,19 @@ def column_scores(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
     left, sizes, _ = np.linalg.svd(logits, full_matrices=False)
     scores = left[:, 0] * np.sqrt(len(left)) * (sizes[0] > 1e-6)
     rising = scores @ chances @ np.arange(len(weights)) >= 0
-    return scores if rising else -scores, chances
+    return np.asarray(scores if rising else -scores)
 
 
 def link_curves(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
-    """Mean scores and probabilities of rows with like scores, whose response styles may differ."""
-    scores, chances = column_scores(evaluation, place)
+    """Mean scores and probabilities of rows with like scores, whose response styles may differ.
+
+    Rows are read without their answer in this column, which would make any curve look steep.
+    """
+    rows = evaluation.completer._rows.take(_some_rows(evaluation))
+    others = rows.cells.select(rows.cells.by_row.indices != place)
+    model = rows.model.fold_in(others, Pool(), rows.features)
+    chances = _probabilities(model, np.arange(len(rows.ids)), place)
+    scores = hidden_scores(chances)
     low, high = np.quantile(scores, [0.005, 0.995])
     centres = np.linspace(low, high, 40)
     distances = (centres[:, None] - scores) ** 2
@@ -106,7 +112,8 @@ def mapped_columns(evaluation: Evaluation) -> Array:
 
 def column_map(evaluation: Evaluation, places: Array) -> Array:
     """(columns, 2) points that lie close when their scores correlate, with either sign."""
-    scores = np.array([column_scores(evaluation, place)[0] for place in places])
+    model, rows = evaluation.completer.model_, _some_rows(evaluation)
+    scores = np.array([hidden_scores(_probabilities(model, rows, place)) for place in places])
     likeness = (scores @ scores.T / scores.shape[1]) ** 2
     likeness -= likeness.mean(axis=0)
     likeness -= likeness.mean(axis=1, keepdims=True)
@@ -119,8 +126,11 @@ def _sample(rows: Array, most: int) -> Array:
     return rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False)
 
 
-def _probabilities(evaluation: Evaluation, rows: Array, place: int) -> Array:
-    model = evaluation.completer.model_
+def _some_rows(evaluation: Evaluation) -> Array:
+    return _sample(np.arange(observations_of(evaluation.data).shape[0]), _ROWS)
+
+
+def _probabilities(model: Model, rows: Array, place: int) -> Array:
     chances = model.probabilities(
         rows.astype(np.int32), np.full(len(rows), place, np.int32), Pool()
     )
