@@ -79,7 +79,8 @@ def factorize(series: Any) -> tuple[Array, Array]:
         array = series.to_arrow()
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return code_objects(series.to_list())
-    encoded = array.dictionary_encode()
+    encoded = pa.chunked_array(getattr(array, "chunks", [array])).dictionary_encode()
+    encoded = encoded.combine_chunks()
     labels, order = code_objects(encoded.dictionary.to_pylist())
     places = encoded.indices.cast(pa.int32()).fill_null(len(order)).to_numpy()
     return labels, np.append(order, np.int32(-1))[places]

@@ -8,6 +8,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,10 +20,12 @@ from catmc.data.scale import Scale
 from catmc.errors import InputError
 from catmc.kernels.compressed import Compressed
 from catmc.kernels.jit import Array
+from catmc.model import large_arrays
 
 FORMAT_VERSION = 1
 MAX_DOCUMENT_BYTES = 1 << 30
 _DOCUMENT = "catmc.json"
+_MAPPED_BYTES = 1 << 20
 
 Built = TypeVar("Built")
 Class = TypeVar("Class", bound=type)
@@ -53,17 +56,23 @@ def stored(name: str) -> Callable[[Class], Class]:
 
 def write(path: str | Path, content: Any) -> None:
     """Write `content` whole or not at all."""
-    arrays: list[Array] = []
+    arrays: list[Any] = []
     document = {"version": FORMAT_VERSION, "content": _encode(content, arrays)}
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document))
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                if isinstance(array, large_arrays.Pieces):
+                    array.write(member)
+                else:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read(path: str | Path, build: Callable[[Any], Built]) -> Built:
-    """`build` of what `write` was given. Content that it cannot use counts as damage."""
+def read(path: str | Path, build: Callable[[Any], Built], mapped: bool = False) -> Built:
+    """`build` of what `write` was given. Content that it cannot use counts as damage.
+
+    With `mapped`, large arrays stay in the file until used, and their checksums are not read.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             _check_sizes(archive, path)
@@ -73,7 +82,8 @@ def read(path: str | Path, build: Callable[[Any], Built]) -> Built:
                     f"{path} is in model format {document['version']}, and this catmc reads up "
                     f"to {FORMAT_VERSION}. Upgrade catmc."
                 )
-            return build(_decode(document["content"], archive))
+            array = partial(_read_array, archive, mapped)
+            return build(_decode(document["content"], array))
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
@@ -94,13 +104,13 @@ def _check_sizes(archive: zipfile.ZipFile, path: str | Path) -> None:
         )
 
 
-def _encode(value: Any, arrays: list[Array]) -> Any:
+def _encode(value: Any, arrays: list[Any]) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, np.ndarray):
-        if value.dtype == object:
+    if isinstance(value, np.ndarray | large_arrays.Pieces):
+        if isinstance(value, np.ndarray) and value.dtype == object:
             return {"objects": [_encode(item, arrays) for item in value]}
         arrays.append(value)
         return {"array": len(arrays) - 1}
@@ -123,29 +133,31 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
     )
 
 
-def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(node: Any, array: Callable[[str], Array]) -> Any:
     if isinstance(node, list):
-        return [_decode(item, archive) for item in node]
+        return [_decode(item, array) for item in node]
     if not isinstance(node, dict):
         return node
     ((tag, body),) = node.items()
     if tag == "array":
-        return _read_array(archive, f"{body}.npy")
+        return array(f"{body}.npy")
     if tag == "class":
         name, fields = body
-        return _CLASSES[name](**{key: _decode(item, archive) for key, item in fields.items()})
+        return _CLASSES[name](**{key: _decode(item, array) for key, item in fields.items()})
     if tag == "objects":
-        return np.fromiter(_decode(body, archive), object, len(body))
+        return np.fromiter(_decode(body, array), object, len(body))
     if tag in ("tuple", "dict"):
-        return (tuple if tag == "tuple" else dict)(_decode(body, archive))
+        return (tuple if tag == "tuple" else dict)(_decode(body, array))
     return _TEXT_TYPES[tag][1](body)
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+def _read_array(archive: zipfile.ZipFile, mapped: bool, name: str) -> Array:
     with archive.open(name) as member:
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
         if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
             raise ValueError(f"{name} is shorter than its header says")
+        if mapped and archive.getinfo(name).file_size > _MAPPED_BYTES:
+            return large_arrays.mapped(archive, name)
         member.seek(0)
         return np.asarray(np.lib.format.read_array(member, allow_pickle=False))
