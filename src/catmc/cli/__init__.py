@@ -3,6 +3,7 @@
 Commands import the library inside their functions, so that `catmc --help` stays quick.
 """
 
+import io
 import os
 import sys
 
@@ -13,6 +14,8 @@ from catmc.errors import InputError, MissingExtraError
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. What the user can mend exits with status 2 and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="catmc")
     except BrokenPipeError:  # the reader, such as `head`, has had enough

@@ -54,8 +54,8 @@ def complete(
         from catmc.files.saving import format_of
         from catmc.schema import reread_table
 
-        for path in (output, probabilities or "-"):
-            format_of(path)
+        for name in (output, probabilities or "-"):
+            format_of(name)
         completer = None if model is None else load(model, n_jobs=source.threads)
         if completer is not None and completer.schema_ is not None:
             document = source.open()

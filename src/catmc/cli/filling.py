@@ -101,7 +101,7 @@ class LongJob(Job):
 
     def __init__(self, document: Document, data: LongData, all_cells: bool) -> None:
         self.document, self.data = document, data
-        self.cells = data.blank_cells
+        self.cells: tuple[Array, ...] = data.blank_cells
         if all_cells:
             self.cells = tuple(map(np.concatenate, zip(self.cells, self._absent(), strict=True)))
         elif not len(data.blank_lines):

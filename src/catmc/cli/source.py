@@ -102,7 +102,7 @@ class Source:
         document, missing = self.open(), self.missing or ()
         if self.long is not None or (document.long and not self.wide):
             columns = split_names(self.long or "1,2,3", "ROW,COLUMN,VALUE")
-            policy = self.duplicates.value
+            policy: Any = self.duplicates.value
             return Data(document, read_long(document, columns, self.schema, missing, policy))
         frame = document.frame()
         if not self.wide and self.schema is None:

@@ -18,6 +18,7 @@ from catmc.errors import InputError
 from catmc.files import headers, limits, records
 from catmc.files.document import Document, ReadOptions
 from catmc.files.streams import from_utf8, suffix_of, to_utf8
+from catmc.kernels.compressed import group
 from catmc.kernels.jit import Array
 
 _DELIMITERS = ",;\t|"
@@ -44,7 +45,7 @@ class DelimitedDocument(Document):
     def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
         super().__init__(name)
         text, encoding = to_utf8(content, name, options.encoding)
-        if b"\0" in text[:4096]:
+        if 50 * text.count(b"\0", 0, 4096) > min(len(text), 4096):
             raise InputError(
                 f"{name} is not a text file, or it is UTF-16 without a byte-order mark. "
                 "Save it as CSV, or add --encoding utf-16-le."
@@ -78,7 +79,7 @@ class DelimitedDocument(Document):
         if stated := re.match(rb'"?sep=(.)"?[\r\n]', self._text[start : start + 9]):
             return stated[1].decode()
         spaces = suffix_of(self.name) not in (".csv", ".tsv")
-        evenness = {}
+        evenness: dict[str, float] = {}
         for delimiter in _DELIMITERS + " " * spaces:
             fields = records.scan(self._data[:_HEAD_BYTES], ord(delimiter), start, 100).fields
             split = Counter(fields[fields > 1].tolist())
@@ -211,22 +212,22 @@ class DelimitedDocument(Document):
         ]
 
     def write(self, changes: Changes, path: Path) -> None:
-        text: Any = self._data
-        if changes:
-            texts: list[bytes] = []
-            choices = []
-            for position, change in changes.items():
-                choices.append(change.choices.astype(np.int32) + len(texts))
-                texts += [self._field(str(value), position) for value in change.values]
-            rows = np.concatenate([change.rows for change in changes.values()])
-            fields = np.repeat(list(changes), [len(change.rows) for change in changes.values()])
-            order = np.argsort(rows * np.int64(len(self.names)) + fields, kind="stable")
-            cells = self._starts[rows[order]], fields[order], np.concatenate(choices)[order]
-            text = records.splice(self._data, ord(self._delimiter), *cells, texts)
-        if self._delimiter == _DOUBLE_COLON:
-            text = text.tobytes().replace(_DOUBLE_COLON.encode(), b"::")
+        texts: list[bytes] = []
+        cells = [np.zeros((3, 0), np.int32)]
+        for position, (rows, choices, values) in sorted(changes.items()):
+            fields = np.full(len(rows), position, np.int32)
+            cells.append(np.array([rows, fields, choices + np.int32(len(texts))], np.int32))
+            texts += [self._field(str(value), position) for value in values]
+        by_row = group(*np.hstack(cells), self.row_count)
         try:
-            path.write_bytes(from_utf8(text, self.dialect.encoding))
+            with path.open("wb") as sink:
+                for piece in records.splice(
+                    self._data, ord(self._delimiter), self._starts, by_row, texts
+                ):
+                    text: Any = piece
+                    if self._delimiter == _DOUBLE_COLON:
+                        text = piece.tobytes().replace(_DOUBLE_COLON.encode(), b"::")
+                    sink.write(from_utf8(text, self.dialect.encoding))
         except UnicodeEncodeError as error:
             raise InputError(
                 f"The fill {error.object[error.start : error.end]!r} cannot be written in "

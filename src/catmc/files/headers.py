@@ -15,6 +15,7 @@ HEAD_ROWS = 300  # how many of the first non-blank rows to look at
 TAIL_ROWS = 12
 _MOST_TITLES = 40
 _MOST_COLUMNS = 300  # those that are looked at
+_COMMENTS = ("#", "sep=", "```")
 _SUBHEADERS = {"response", "open-ended response"}
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|mean:?|average:?|gesamt|summe")
 _NOTE = re.compile(
@@ -77,7 +78,11 @@ def footer_length(tail: Sequence[Row], body: Sequence[Row], gaps: Sequence[bool]
             break
         alone = _filled(row) == [0] and not words.is_hole(row[0]) and not words.is_reason(first)
         prose = alone and " " in first and words.number(first) is None
-        if _TOTAL.fullmatch(first) or (prose and (gap or numbered or _NOTE.match(first))):
+        if (
+            _TOTAL.fullmatch(first)
+            or first == "```"
+            or (prose and (gap or numbered or _NOTE.match(first)))
+        ):
             length = back + 1
         elif not prose:
             break
@@ -92,15 +97,13 @@ def _is_caption(row: Row, width: int) -> bool:
     """A lone piece of text that is more than a word, or a comment."""
     filled = _filled(row)
     text = str(row[filled[0]]) if filled else ""
-    return text.startswith(("#", "sep=")) or (
-        width > 1 and len(filled) == 1 and " " in text.strip()
-    )
+    return text.startswith(_COMMENTS) or (width > 1 and len(filled) == 1 and " " in text.strip())
 
 
 def _may_be_title(rows: Sequence[Row], index: int, width: int) -> bool:
     row, below = rows[index], rows[index + 1]
     filled = _filled(row)
-    if len(row) != width and str(row[0]).startswith(("#", "sep=")):
+    if len(row) != width and str(row[0]).startswith(_COMMENTS):
         return True
     if len(filled) == 1:
         return width > 2 or (width == 2 and filled == [0])

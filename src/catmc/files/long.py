@@ -124,7 +124,7 @@ def read_ids(
     else:
         values = [value.strip() if isinstance(value, str) else value for value in column.values]
         blank = [place for place, value in enumerate(values) if words.is_blank(value)]
-        if len(lines := np.flatnonzero(np.isin(column.codes, blank)) if blank else ()):
+        if blank and len(lines := np.flatnonzero(np.isin(column.codes, blank))):
             raise InputError(
                 f"{document.name}, {document.place(lines[0])}, has no {name!r}. "
                 "Give it one, or drop the line."

@@ -57,7 +57,7 @@ class MarketDocument(Document):
         values = self._values.copy()
         for rows, choices, fills in changes.values():
             values[rows] = np.array(fills)[choices]
-        self.write_entries(*self._places, values, path)
+        self.write_entries(self._places[0], self._places[1], values, path)
 
     def write_entries(self, rows: Any, columns: Any, values: Any, path: Path) -> None:
         """Other entries, by position, in this file's form."""

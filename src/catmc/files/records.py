@@ -3,15 +3,20 @@
 A quote counts only at the start of a field, as in Arrow's parser, which reads the cells.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from catmc.files.limits import MAX_FIELD_BYTES
+from catmc.kernels.compressed import Compressed, pointers_of
 from catmc.kernels.jit import Array, helper, kernel
 
 _QUOTE, _SPACE, _TAB, _CR, _LF = b'" \t\r\n'
 _CHUNK = 1 << 18
+_PIECE_BYTES = 1 << 21
+_STYLE_ROWS = 1000  # those that show whether a column is written in quotes
 
 
 class Records(NamedTuple):
@@ -28,7 +33,8 @@ def scan(
     data: Array, delimiter: int, start: int = 0, most: int | None = None, width: int = 0
 ) -> Records:
     """Find the records from `start` on, or the first `most` of them."""
-    parts, quoting, fault = [], np.zeros(width, np.int64), -1
+    parts: list[list[Array]] = []
+    quoting, fault = np.zeros(width, np.int64), -1
     while fault < 0 and (not parts or (start < len(data) and most is None)):
         size = most or _CHUNK
         found = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int32)
@@ -45,19 +51,25 @@ def gather(data: Array, delimiter: int, starts: Array, ends: Array, padding: Arr
 
 
 def splice(
-    data: Array, delimiter: int, starts: Array, fields: Array, choices: Array, texts: list[bytes]
-) -> Array:
-    """The data with a field of the record at each of `starts` replaced by `texts[choice]`.
+    data: Array, delimiter: int, starts: Array, cells: Compressed, texts: list[bytes]
+) -> Iterator[Array]:
+    """The data in pieces, with some fields of the records at `starts` replaced.
 
-    The cells come in file order. A record that is too short for its field gets longer.
+    `cells` gives each record's fields in rising order, and for each an index into `texts`.
+    A record that is too short for its field gets longer.
     """
     lengths = np.array([len(text) for text in texts], np.int64)
-    last_of_record = np.append(starts[1:] != starts[:-1], True)[: len(starts)]
-    room = len(data) + int(lengths[choices].sum()) + int(fields[last_of_record].sum())
-    result = np.empty(room, np.uint8)
-    pool = np.frombuffer(b"".join(texts), np.uint8)
-    offsets = np.append(0, np.cumsum(lengths))
-    return result[: _splice(data, delimiter, starts, fields, choices, pool, offsets, result)]
+    pool, offsets = np.frombuffer(b"".join(texts), np.uint8), pointers_of(lengths)
+    cuts = np.unique(np.searchsorted(starts, np.arange(0, starts[-1] + 1, _PIECE_BYTES))).tolist()
+    for first, last in pairwise([*cuts, len(starts)]):
+        begin = starts[first] if first else 0
+        piece = data[begin : starts[last] if last < len(starts) else None]
+        pointers = cells.pointers[first : last + 1]
+        fields, choices = (part[pointers[0] : pointers[-1]] for part in cells[1:])
+        padding = (last - first) * int(fields.max(initial=0))
+        result = np.empty(len(piece) + int(lengths[choices].sum()) + padding, np.uint8)
+        places = np.repeat(starts[first:last] - begin, np.diff(pointers))
+        yield result[: _splice(piece, delimiter, places, fields, choices, pool, offsets, result)]
 
 
 @helper
@@ -83,6 +95,22 @@ def _field_end(data: Array, at: int, delimiter: int) -> int:
 
 
 @helper
+def _skip_plain(data: Array, at: int, delimiter: int, most: int) -> tuple[int, int]:
+    """Pass up to `most` delimiters, stopping at a quote or line break: the place, and how many.
+
+    Unlike a walk by fields, this has no branch that goes wrong at the end of each.
+    """
+    passed = 0
+    while at < len(data) and passed < most:
+        byte = data[np.uint64(at)]
+        if (byte == _QUOTE) | (byte == _LF) | (byte == _CR):
+            break
+        passed += byte == delimiter
+        at += 1
+    return at, passed
+
+
+@helper
 def _copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
     for offset in range(end - start):
         target[np.uint64(at + offset)] = source[np.uint64(start + offset)]
@@ -96,11 +124,15 @@ def _scan(
     count, size = 0, len(data)
     while at < size and count < len(starts):
         start, field = at, 0
+        if count >= _STYLE_ROWS:
+            end, passed = _skip_plain(data, at, delimiter, size)
+            if end - at <= MAX_FIELD_BYTES and passed and (end == size or data[end] != _QUOTE):
+                at, field = end, passed  # what is left of the last field is empty
         while True:
             end = _field_end(data, at, delimiter)
             if end > size or end - at > MAX_FIELD_BYTES:
                 return count, at, at
-            if count < 1000 and field < len(quoting) and end - at > 0:
+            if count < _STYLE_ROWS and field < len(quoting) and end - at > 0:
                 quoted = data[at] == _QUOTE
                 quoting[field] += 1 if quoted else 0 if end - at == 2 else -1000  # 2: R's NA
             field += 1
@@ -148,12 +180,19 @@ def _splice(
     result: Array,
 ) -> int:
     size = copied = at = end = field = 0
+    plain = True  # no quote has come up in this record
     for cell in range(len(starts)):
         if cell == 0 or starts[cell] != starts[cell - 1]:
-            at, field = starts[cell], 0
+            at, field, plain = starts[cell], 0, True
             end = _field_end(data, at, delimiter)
         while field < fields[cell] and end < len(data) and data[np.uint64(end)] == delimiter:
             at, field = end + 1, field + 1
+            wanted = fields[cell] - field
+            if wanted and plain:
+                place, passed = _skip_plain(data, at, delimiter, wanted)
+                plain = passed == wanted
+                if plain:
+                    at, field = place, fields[cell]
             end = _field_end(data, at, delimiter)
         size = _copy(data, copied, at if field == fields[cell] else end, result, size)
         while field < fields[cell]:

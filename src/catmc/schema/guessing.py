@@ -89,7 +89,9 @@ def _with_declared_codes(column: Column, stated: ColumnSchema) -> ColumnSchema:
         return stated
     taken = {words.key(one) for one in (*stated.missing, *stated.skip, *(stated.categories or ()))}
     present = set(column.sample)
-    missing, skip, codes_non_response = [], [], False
+    missing: list[Any] = []
+    skip: list[Any] = []
+    codes_non_response = False
     for value in sorted(notes.missing | notes.labels.keys(), key=str):
         label = notes.labels.get(value, "")
         reason = words.is_reason(label) and not words.says_missing(label)

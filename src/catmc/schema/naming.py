@@ -11,7 +11,8 @@ from catmc.schema.spec import ColumnSchema, Schema, suggest
 
 def unique_names(names: Sequence[Any]) -> list[Any]:
     """The names, with "column 3" for a blank one and "Q1 (2)" for the second "Q1"."""
-    given, taken, result = set(names), {}, []
+    given, result = set(names), []
+    taken: dict[Any, int] = {}
     for position, name in enumerate(names):
         base = f"column {position + 1}" if words.is_blank(name) else name
         unique = base

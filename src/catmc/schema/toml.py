@@ -19,6 +19,7 @@ _GUIDE = f"""\
 # fill        false keeps the column's holes, while its answers still inform the fit
 # skip_when   answers to other columns after which this one is not asked; {{}} for none
 """
+_SHOWN: dict[str, Any] = {"kind": None, "categories": [], "missing": [], "skip": [], "fill": True}
 
 
 def to_toml(schema: Schema) -> str:
@@ -26,8 +27,7 @@ def to_toml(schema: Schema) -> str:
     for name, spec in schema.columns.items():
         entries = spec.to_dict()
         if spec.is_category:
-            defaults = {"kind": None, "categories": [], "missing": [], "skip": [], "fill": True}
-            entries = defaults | entries
+            entries = _SHOWN | entries
         lines.append(f"[columns.{_key(name)}]")
         lines += [f"{key} = {_value(value)}" for key, value in entries.items()]
         lines.append("")

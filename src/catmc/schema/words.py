@@ -13,7 +13,8 @@ Number = int | float
 _HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!"}
 _NOT_APPLICABLE = r"n/a|n\.a\.?|not applicable|does ?n[o']?t apply|inapplicable|iap|not asked"
 _REASON = re.compile(
-    rf"(?:{_NOT_APPLICABLE}|(?:i )?do ?n[o']?t (?:know|understand.*)|dk(?:/na|/ref\w*)?|can(?:no|')?t (?:say|choose)"
+    rf"(?:{_NOT_APPLICABLE}|(?:i )?do ?n[o']?t (?:know|understand.*)|dk(?:/na|/ref\w*)?"
+    r"|can(?:no|')?t (?:say|choose)"
     r"|refused?(?: to (?:answer|say))?|refusal|declined? to (?:answer|say|state)"
     r"|(?:i(?: would|'d)? )?(?:prefer|rather) not(?: to)? (?:say|answer|respond|disclose)"
     r"|(?:legitimate|valid) skip|no answer|no response|not answered|#[a-z0-9/]+[!?])"
@@ -35,7 +36,7 @@ _PUNCTUATION = str.maketrans("\u2018\u2019\u2013\u2014\u2212", "''---", "\u200b\
 def tidy(text: str) -> str:
     """The text with plain quotes and dashes, and single spaces."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_PUNCTUATION)
+        text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)
     return " ".join(text.split())
 
 
@@ -123,7 +124,7 @@ def key(value: Any, keep_case: bool = False, decimal_comma: bool = False) -> Any
     text = tidy(value)
     if keep_case and _SHORT_CODE.fullmatch(text) and text.casefold() != "no":
         return text
-    return text.casefold()
+    return (text[:-1] if text.endswith(".") and text[-4:-1].isalpha() else text).casefold()
 
 
 def keys(values: Sequence[Any]) -> list[Any]:

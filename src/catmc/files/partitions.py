@@ -1,0 +1,81 @@
+"""Parquet in many files or row groups, read whole or in parts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from catmc.data.frames import Changes, Column, encode
+from catmc.errors import InputError
+from catmc.files.document import Document
+
+PART_LINES = 1 << 21
+
+
+class PartitionedDocument(Document):
+    """A folder of Parquet files, or one file, or some row groups of one. It can be pickled."""
+
+    FORMAT = "partitioned parquet"
+
+    def __init__(self, name: str, dataset: Any) -> None:
+        super().__init__(name)
+        self._dataset, self.schema = dataset, dataset.schema
+        self.names, self.row_count = dataset.schema.names, dataset.count_rows()
+
+    @classmethod
+    def open(cls, path: str | Path) -> "PartitionedDocument":
+        """Files whose names start with _ or . are left out, and key=value folders are columns."""
+        with _reading(str(path)):
+            document = cls(str(path), ds.dataset(Path(path).resolve(), partitioning="hive"))
+        if not document.row_count:
+            raise InputError(f"{path} holds no lines of Parquet. Check the path.")
+        return document
+
+    def parts(self) -> list["PartitionedDocument"]:
+        """Runs of row groups, in order, each of about `PART_LINES` lines at most."""
+        whole, parts = self._dataset, []
+        for file in whole.get_fragments():
+            runs: dict[int, list[int]] = {}
+            lines = 0
+            for group in file.row_groups:
+                if group.num_rows:
+                    runs.setdefault(lines // PART_LINES, []).append(group.id)
+                lines += group.num_rows
+            for groups in runs.values():
+                fragments = [file.subset(row_group_ids=groups)]
+                part = ds.FileSystemDataset(fragments, whole.schema, whole.format, whole.filesystem)
+                since = f", from row group {groups[0]}" * bool(groups[0])
+                parts.append(PartitionedDocument(file.path + since, part))
+        return parts
+
+    def read(self, positions: Sequence[int]) -> Any:
+        """These columns as an Arrow table."""
+        with _reading(self.name):
+            return self._dataset.to_table([self.names[position] for position in positions])
+
+    def columns(self, positions: Sequence[int]) -> list[Column]:
+        columns = []
+        for position in positions:
+            columns.append(encode(self.read([position]).column(0)))
+            pa.default_memory_pool().release_unused()
+        return columns
+
+    def write(self, changes: Changes, path: Path) -> None:
+        raise InputError(f"{self.name} is in many parts, so it cannot be written as it is.")
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(
+            f"Cannot find {name}. Check the path; on a cluster, every worker must see it too."
+        ) from None
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"{name} is not Parquet with the same columns throughout ({error}). Export it again."
+        ) from None
