@@ -25,10 +25,14 @@ timed({
   }
 })
 
-errors <- sapply(fits, function(fit) {
+misses <- sapply(fits, function(fit) {
   guess <- rep(mean(train$rating), nrow(test))
   guess[seen] <- impute(fit, i[seen], j[seen])
-  guess <- pmin(pmax(guess, min(train$rating)), max(train$rating))
-  sqrt(mean((guess - test$rating)^2))
+  pmin(pmax(guess, min(train$rating)), max(train$rating)) - test$rating
 })
-report(rmse = min(errors), rank = sum(fits[[which.min(errors)]]$d > 0))
+best <- which.min(colMeans(misses^2))
+report(
+  rmse = sqrt(mean(misses[, best]^2)),
+  mae = mean(abs(round(misses[, best]))),
+  rank = sum(fits[[best]]$d > 0)
+)

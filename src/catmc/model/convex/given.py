@@ -1,7 +1,7 @@
 """One given link for every cell, as in the paper; and the squared loss that it is compared with."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -75,7 +75,8 @@ class LinkLoss(Loss):
     def __init__(self, pattern: Pattern, link: Link, categories: Array, box: Box) -> None:
         self.pattern, self.link, self.categories, self.box = pattern, link, categories, box
         self.convex = link.log_concave
-        self._grid = self._table = self._tilts = np.zeros(0)
+        self.curvature, self._peaks = _survey(link, box)
+        self._grid = self._table = self._falls = self._tilts = np.zeros(0)
 
     def value(self, scores: Array, pool: Pool) -> float:
         return -sum(
@@ -103,35 +104,31 @@ class LinkLoss(Loss):
     def recentre(self, scores: Array, slopes: Array) -> None:
         low, high = scores.min(), scores.max()
         if not len(self._grid) or low < self._grid[0] or high > self._grid[-1]:
-            margin = max(high - low, self._natural_scale)
+            margin = max(high - low, 4 / math.sqrt(self.curvature))
             self._tabulate(max(low - margin, self.box[0]), min(high + margin, self.box[1]))
         places = (scores - self._grid[0]) / (self._grid[1] - self._grid[0])
         nodes = np.minimum(places.astype(np.intp), _NODES - 2)
         places -= nodes
         nodes += self.categories * _NODES
-        below = self._table.take(nodes)
-        self._tilts = slopes - below - places * (self._table.take(nodes + 1) - below)
+
+        def read(table: Array) -> Array:
+            return np.asarray((1 - places) * table.take(nodes) + places * table.take(nodes + 1))
+
+        # At a corner the exact slope jumps with every move, so there the table's is kept.
+        self._tilts = slopes - read(self._table) if self.convex else -read(self._falls)
 
     def _spans(self) -> list[tuple[int, int]]:
         step = max(1, 4 * _BLOCK // self.link.levels)
         return [(first, first + step) for first in range(0, len(self.categories), step)]
 
-    @cached_property
-    def _natural_scale(self) -> float:
-        """A distance over which the link changes much."""
-        middle = np.clip([0.0], *self.box)
-        information = self.link.probabilities(middle) @ self._all_slopes(middle).T ** 2
-        return float(4 / np.sqrt(information.item() + 1e-4))
-
     def _tabulate(self, low: float, high: float) -> None:
         grid = np.linspace(low, high, _NODES)
-        slopes = self._all_slopes(grid).T
-        falls = np.cumsum(np.maximum(-np.diff(slopes, axis=1), 0), axis=1)
+        slopes = np.ascontiguousarray(self._all_slopes(grid).T)
         if self.convex and isinstance(self.link, DirectLink):
             self._check_convex(grid, slopes)
-        table = slopes.copy()
-        table[:, 1:] += falls
-        self._grid, self._table = grid, table
+        falls = np.zeros(slopes.shape)
+        np.cumsum(np.maximum(-np.diff(slopes, axis=1), 0), axis=1, out=falls[:, 1:])
+        self._grid, self._table, self._falls = grid, slopes + falls, falls
 
     def _check_convex(self, grid: Array, slopes: Array) -> None:
         # A user's function loses its digits where it is tiny, so only the rest is judged.
@@ -148,19 +145,23 @@ class LinkLoss(Loss):
         """(scores, K) slopes. Where a category is impossible, they lead steeply to its peak."""
         slopes = -self.link.log_derivatives(scores)
         if isinstance(self.link, DirectLink):
-            impossible = self.link.probabilities(scores) == 0
-            if impossible.any():
-                peaks, steep = self._peaks
-                walls = np.where(scores[:, None] > peaks, steep, -steep)
-                slopes = np.where(impossible, walls, slopes)
+            steep = 1000 * math.sqrt(self.curvature)
+            walls = np.where(scores[:, None] > self._peaks, steep, -steep)
+            slopes = slopes if self.convex else slopes.clip(-steep, steep)
+            slopes = np.where(self.link.probabilities(scores) == 0, walls, slopes)
         return np.asarray(slopes)
 
-    @cached_property
-    def _peaks(self) -> tuple[Array, float]:
-        """Each category's likeliest score, and a slope steeper than the table can show."""
-        low, high = self.box
-        grid = np.linspace(max(low, min(high, 0) - 50), min(high, max(low, 0) + 50), _NODES)
-        return grid[self.link.probabilities(grid).argmax(axis=0)], 2 / (grid[1] - grid[0])
+
+def _survey(link: Link, box: Box) -> tuple[float, Array]:
+    """The link's Fisher information where it changes, and each category's likeliest score."""
+    low, high = box
+    grid = np.linspace(max(low, min(high, 0) - 20), min(high, max(low, 0) + 20), 401)
+    chances = link.probabilities(grid)
+    slopes = np.where(chances > 1e-9, link.log_derivatives(grid), 0)
+    information = np.sort((chances * slopes**2).sum(axis=1))
+    lengths = np.sqrt(information).cumsum()
+    typical = float(information[np.searchsorted(lengths, lengths[-1] / 2)])
+    return max(typical, 1e-12), grid[chances.argmax(axis=0)]
 
 
 @kernel

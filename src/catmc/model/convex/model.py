@@ -51,7 +51,6 @@ class ConvexModel(Model):
     calibrated: Response  # the links that it predicts by
     penalties: Array  # (rank,) the prior precision of a row's factors
     offset_penalty: float
-    curvature: float  # the typical second derivative of a cell's loss
     certificate: Certificate
 
     def scores(self, rows: Array, columns: Array, pool: Pool) -> Array:
@@ -87,12 +86,12 @@ class ConvexModel(Model):
         def slopes_at(scores: Array) -> Array:
             """A stiff spring stands in for the box."""
             inside = (scores + self.shift).clip(*box)
-            spring = 20 * self.curvature * (scores + self.shift - inside)
+            spring = 20 * loss.curvature * (scores + self.shift - inside)
             return np.asarray(loss.slopes(inside, pool) + spring)
 
         right = np.column_stack([self.right, loads])[: loss.pattern.shape[1]]
         penalties = np.append(self.penalties, self.offset_penalty)
-        found = fold_rows(loss.pattern, slopes_at, right, penalties, self.curvature, pool)
+        found = fold_rows(loss.pattern, slopes_at, right, penalties, loss.curvature, pool)
         left = found[:, :-1].copy()
         left[np.diff(cells.by_row.pointers) == 0] = self.average_row
         return replace(self, left=left, offsets=found[:, -1].copy())

@@ -19,6 +19,7 @@ class Loss(ABC):
 
     pattern: Pattern
     convex = True
+    curvature = 1.0  # the typical second derivative
 
     @abstractmethod
     def value(self, scores: Array, pool: Pool) -> float: ...

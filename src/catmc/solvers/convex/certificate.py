@@ -106,9 +106,9 @@ def duality_gap(
     rest = loss - sum(terms) + _ROUNDING * sum(map(abs, terms))
     multipliers = normal.copy()
     multipliers[support.observed] -= slopes
-    hopeless = math.inf if final else (tol * loss - rest) / program.radius
-    precision = 0.2 * tol * loss / program.radius
+    hopeless = math.inf if final else (tol * loss - rest) / program.reach
+    precision = 0.2 * tol * loss / program.reach
     norm = spectral_norm(support.pattern.matrix(multipliers), precision, hopeless, rng)
     # No loss is negative, so the gap is never more than the whole loss.
-    estimate, proven = (min((rest + program.radius * end) / loss, 1.0) for end in norm)
+    estimate, proven = (min((rest + program.reach * end) / loss, 1.0) for end in norm)
     return Gap(proven, estimate)

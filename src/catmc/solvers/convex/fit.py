@@ -73,7 +73,7 @@ def fit_convex(
     else:
         outcome = solver.solve(settings.tol, settings.max_iter, monitor, "solving")
 
-    model = _model(cells, program, outcome, response, solver.curvature)
+    model = _model(cells, program, outcome, response)
     if learner is not None and isinstance(response, ColumnLinks):
         assert isinstance(plain, ColumnLinks)
         model = replace(
@@ -96,10 +96,9 @@ def _grown(model: ConvexModel, cells: Cells) -> thresholding.LowRank | None:
     return thresholding.from_factors(left, right)
 
 
-def _model(
-    cells: Cells, program: Program, outcome: Outcome, response: Response, curvature: float
-) -> ConvexModel:
+def _model(cells: Cells, program: Program, outcome: Outcome, response: Response) -> ConvexModel:
     left, right, shift, limits, loss = outcome.point
+    curvature = program.loss.curvature
     certificate = Certificate(
         -loss, outcome.gap, outcome.status, len(outcome.trace), program.radius, program.box
     )
@@ -120,7 +119,6 @@ def _model(
         calibrated=response,
         penalties=penalties,
         offset_penalty=1.0,
-        curvature=curvature,
         certificate=certificate,
     )
 

@@ -1,7 +1,8 @@
 """The interior-point solver, for small problems: cvxpy states the program and Clarabel solves it.
 
 The logit links are written with exponential cones. Any other link has no such form, so Newton's
-method solves a short sequence of quadratic models of its loss.
+method solves a short sequence of quadratic models of its loss; that also polishes a conic answer
+whose gap is too wide.
 """
 
 import math
@@ -45,9 +46,11 @@ def solve_interior(program: Program, tol: float, rng: np.random.Generator, pool:
     support = Support(Pattern.from_keys(keys, program.shape), pattern.keys())
     conic = _conic_loss(cp, loss, observed)
     matrix, trace = np.full(program.shape, program.anchor), []
-    for _ in range(30 if conic is None else 1):
+    for count in range(30):
         scores = matrix[pattern.rows, pattern.columns]
-        objective = _quadratic_loss(cp, loss, observed, scores, pool) if conic is None else conic
+        objective = conic
+        if count or conic is None:
+            objective = _quadratic_loss(cp, loss, observed, scores, pool)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the certificate judges its accuracy
             cp.Problem(cp.Minimize(objective), [ball, *walls.values()]).solve(cp.CLARABEL)

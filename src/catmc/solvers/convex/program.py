@@ -35,6 +35,12 @@ class Program:
         return self.loss.pattern.shape
 
     @property
+    def reach(self) -> float:
+        """The radius, or the most nuclear norm that the box allows if that is less."""
+        entry = max(map(abs, self.box))
+        return min(self.radius, entry * math.sqrt(math.prod(self.shape) * min(self.shape)))
+
+    @property
     def anchor(self) -> float:
         """The entry of the matrix of least nuclear norm in the box, which is constant."""
         return float(np.clip(0, *self.box))

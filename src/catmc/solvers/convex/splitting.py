@@ -26,6 +26,8 @@ from catmc.solvers.convex.thresholding import LowRank
 from catmc.solvers.monitor import Monitor
 
 _SUPPORT_ROOM = 8_000_000  # unobserved cells, or as many as are observed if that is more
+_FRESH_WEIGHT = 3  # in curvatures: a higher weight, suited to another program, would crawl
+_RELINEARISE = 5  # iterations between tangents to the concave part of a loss
 _SINGLE_PRECISION = 1e-5  # the least gap that float32 factors are trusted to reach
 
 
@@ -60,9 +62,8 @@ class Splitting:
         slopes = loss.slopes(point, pool)
         loss.recentre(point, slopes)
         density = len(scores) / math.prod(program.shape)
-        self.curvature = _curvature(slopes)
-        weight = weight or 0.5 * math.sqrt(density) * self.curvature
-        pull = np.zeros(len(scores)) if start is None else -slopes / weight
+        weight = min(weight or math.sqrt(density) * loss.curvature, _FRESH_WEIGHT * loss.curvature)
+        pull = -slopes / weight if start is not None and loss.convex else np.zeros(len(scores))
         support = Support(loss.pattern, slice(None))
         self.state = State(matrix, support, weight, scores, pull, pull, point)
         self.iterations, self.residual = 0, math.inf
@@ -73,11 +74,13 @@ class Splitting:
         """Go on from here with another radius or box."""
         self.program, self._next_balance, self._scan_gap = program, self.iterations + 3, 2
         self._next_scan, self._imbalance = self.iterations + 1, []
+        weight = min(self.state.weight, _FRESH_WEIGHT * program.loss.curvature)
+        self.state = self.state._replace(weight=weight)
         self.tangent()
 
     def step(self) -> None:
-        if not self.program.loss.convex:
-            self.tangent()  # the convex-concave procedure: linearise the concave part here
+        if not self.program.loss.convex and self.iterations % _RELINEARISE == 0:
+            self.tangent()  # the convex-concave procedure
         program, state = self.program, self.state
         observed, target = state.support.observed, state.scores - state.pull
         point = program.loss.prox(
@@ -175,7 +178,7 @@ class Splitting:
         multiple, wait, last_try, best = 0.3 / max(loss, 1e-12), 16, 0, math.inf
         while len(trace) < max_iter and not monitor.stop:
             self.step()
-            size = program.radius * self.state.weight * self.residual
+            size = program.reach * self.state.weight * self.residual
             trace.append(min(multiple * size, 1.0))
             best = min(best, trace[-1])
             monitor.report(stage, math.log(max(best, tol)) / math.log(tol))
@@ -199,9 +202,13 @@ class Splitting:
         """Without convexity there is no gap, so stop when the iterates do."""
         while len(trace) < max_iter and not monitor.stop:
             self.step()
-            trace.append(self.residual / max(float(np.linalg.norm(self.state.scores)), 1e-300))
+            stiffness = max(1.0, self.state.weight / self.program.loss.curvature)
+            size = max(float(np.linalg.norm(self.state.scores)), 1e-300)
+            trace.append(stiffness * self.residual / size)
             monitor.report(stage, math.log(max(min(trace), tol)) / math.log(tol))
-            if max(trace[-3:]) <= tol:
+            if trace[-1] < 3 * _SINGLE_PRECISION:
+                self._use_double_precision()
+            if max(trace[-_RELINEARISE - 1 :]) <= tol:
                 point = self._certify(tol, final=False)[0]
                 if math.isfinite(point.loss):
                     return point, math.inf, "local"
@@ -236,12 +243,6 @@ class Splitting:
         return point, duality_gap(
             program, state.support, point.loss, tangent, tol, self.rng, self.pool, final=final
         )
-
-
-def _curvature(slopes: Array) -> float:
-    """A typical second derivative of a log-likelihood: the mean square of its first."""
-    typical = np.minimum(abs(slopes), 10 * np.median(abs(slopes[:: 1 + len(slopes) // 999])) + 1)
-    return float(typical @ typical) / len(slopes) or 1.0
 
 
 def _constant(program: Program) -> LowRank:

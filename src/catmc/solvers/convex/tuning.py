@@ -101,7 +101,7 @@ class Path:
     def search(self) -> Stop:
         """The best stop. If the search is cut short, the best so far."""
         program = self.solver.program
-        size = _FIRST_SIZE * math.sqrt(math.prod(program.shape) / self.solver.curvature)
+        size = _FIRST_SIZE * math.sqrt(math.prod(program.shape) / program.loss.curvature)
         try:
             if self.settings.radius is not None:
                 self._visit(self.settings.radius, program.box)
@@ -128,7 +128,10 @@ class Path:
             chosen = number if stop is self.best else chosen
             worse = stop.error > errors[chosen] * (1 + 5 * _WORTHWHILE)
             slack = stop.state.matrix.threshold == 0
-            if worse or slack or number >= chosen + 2 or not len(self.held) or self.monitor.stop:
+            # A given link may need large scores before it predicts anything at all.
+            useful = errors[chosen] < 1 + math.log(self.held.layout.width)
+            passed = useful and (worse or number >= chosen + 2)
+            if passed or slack or not len(self.held) or self.monitor.stop:
                 break
         if 0 < chosen < len(errors) - 1:  # try the vertex of the parabola through the best three
             before, middle, after = errors[chosen - 1 : chosen + 2]
@@ -158,7 +161,7 @@ class Path:
         self.monitor.report("choosing the radius", 1 - 0.8**self._visits)
         self._visits += 1
         self.solver.change(replace(self.solver.program, radius=radius, box=box))
-        settle(self.solver, self.learner and self.learner.sweep, self.monitor)
+        settle(self.solver, None if self.learner is None else self.learner.sweep, self.monitor)
         stop = self._stop(radius, box)
         if self.best is None or stop.beats(self.best):
             self.best = stop
@@ -182,5 +185,5 @@ class Path:
         if self.settings.numbers is None:
             errors = np.minimum(log_losses(probabilities, categories), 30)  # a link may have zeros
         else:
-            errors = np.square(scores - self.settings.numbers[categories])
+            errors = np.square(scores - self.settings.numbers[categories]) / 2
         return Stop(errors, radius, box, state, parameters, weights, probabilities)
