@@ -7,19 +7,30 @@ from catmc.kernels.pool import Pool
 from catmc.model.factors.model import FactorModel
 from catmc.solvers.monitor import Monitor
 from catmc.solvers.problem import Problem, Solution, Trial, held_out_count
+from catmc.solvers.variational.checkpoint import Checkpoint
 from catmc.solvers.variational.fit import FactorFit, Settings
 from catmc.solvers.variational.ordering import category_positions
 from catmc.solvers.variational.shards import LocalShards
 
 
 def begin(
-    problem: Problem, held: Array, settings: Settings, seed: int, pool: Pool, monitor: Monitor
+    problem: Problem,
+    held: Array,
+    settings: Settings,
+    seed: int,
+    pool: Pool,
+    monitor: Monitor,
+    checkpoint: Checkpoint | None = None,
 ) -> FactorFit:
-    """A fit at its starting point, with the marked cells held out."""
+    """A fit at its starting point, or at the checkpoint's, with the marked cells held out."""
     cells = problem.cells
     fit = FactorFit(
         LocalShards.cut(cells, held, problem.row_features, pool), settings, seed, pool, monitor
     )
+    if checkpoint is not None:
+        checkpoint.watch(fit)
+        if checkpoint.resume(fit):
+            return fit
     given = 0 if problem.row_features is None else problem.row_features.shape[1]
     earlier = problem.start if isinstance(problem.start, FactorModel) else None
     fit.begin(cells.layout, category_positions(cells), (given, problem.column_features), earlier)
@@ -27,12 +38,26 @@ def begin(
 
 
 def solve(
-    problem: Problem, settings: Settings, seed: int, pool: Pool, monitor: Monitor
+    problem: Problem,
+    settings: Settings,
+    seed: int,
+    pool: Pool,
+    monitor: Monitor,
+    checkpoint: Checkpoint | None = None,
 ) -> Solution:
     """Factors alone. A warm start has seen the cells already, so it holds none out."""
     cells = problem.cells
-    count = 0 if problem.start else held_out_count(len(cells)) // 2
+    count = 0 if problem.start else trial_count(len(cells))
     held = cells.pick(count, np.random.default_rng(seed))
-    fit = begin(problem, held, settings, seed, pool, monitor)
-    trial = Trial(cells.select(held), fit.trial()) if count else None
-    return Solution(*fit.finish(), trial)
+    fit = begin(problem, held, settings, seed, pool, monitor, checkpoint)
+    held_cells = cells.select(held)
+    del held
+    if not count:
+        return Solution(*fit.finish())
+    chances = fit.trial() if checkpoint is None else checkpoint.trial(fit)
+    return Solution(*fit.finish(), Trial(held_cells, chances))
+
+
+def trial_count(cells: int) -> int:
+    """How many cells the factors hold out when they are the only member."""
+    return held_out_count(cells) // 2

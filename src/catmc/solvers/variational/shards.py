@@ -34,6 +34,11 @@ from catmc.model.factors.rows import (
 SHARD_CELLS = 1 << 21
 
 
+def shard_cells(columns: int, wanted: int = SHARD_CELLS) -> int:
+    """The least cells in a shard: enough that they outweigh its sums, one for each column."""
+    return max(wanted, 64 * columns)
+
+
 @dataclass(frozen=True, eq=False)
 class Shard:
     cells: Cells  # every cell of these rows
@@ -88,7 +93,7 @@ class LocalShards:
     @classmethod
     def cut(cls, cells: Cells, held: Array | None, given: Array | None, pool: Pool) -> Self:
         pointers = cells.by_row.pointers
-        size = max(SHARD_CELLS, 64 * cells.shape[1])
+        size = shard_cells(cells.shape[1])
 
         def shard(start: int, stop: int) -> Shard:
             return Shard.of(

@@ -1,0 +1,186 @@
+"""From partitions in any order to shards of whole rows: one read and one shuffle.
+
+Only the distinct ids, with their counts, come to the client.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from catmc.completers.cluster.tasks import Call, Cluster, Future, Held, by_shard
+from catmc.data.long import code_objects, declared_scale, factorize, read_ids
+from catmc.data.observations import Duplicates, Observations, check_levels
+from catmc.data.partitioned import Partitioned
+from catmc.data.scale import MAX_LEVELS, Scale
+from catmc.data.vocabulary import Vocabulary
+from catmc.errors import InputError, require
+from catmc.kernels.compressed import pointers_of
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import balanced_edges
+from catmc.solvers.variational.shards import SHARD_CELLS, shard_cells
+
+
+class Coded(NamedTuple):
+    """One column of a partition: line i holds `distinct[codes[i]]`, or null for code -1."""
+
+    distinct: Array
+    codes: Array
+
+
+class Part(NamedTuple):
+    rows: Coded
+    columns: Coded
+    values: Coded
+    declared: Scale | None
+
+
+class Tally(NamedTuple):
+    """The distinct values in some partitions."""
+
+    rows: Array
+    counts: Array  # lines with a value, in each of those rows
+    columns: Array
+    values: Array
+    declared: set[Scale | None]
+
+
+class Recoding(NamedTuple):
+    """From the values in the partitions to positions and category codes."""
+
+    found: Vocabulary
+    positions: Array
+
+    def apply(self, coded: Coded, keep: Array) -> Array:
+        return np.asarray(self.positions[self.found.positions(coded.distinct)][coded.codes[keep]])
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Partitions that have been read, and what is in them."""
+
+    cluster: Cluster
+    parts: list[Future]
+    recodings: tuple[Recoding, Recoding, dict[Any, int]]
+    rows: Vocabulary
+    counts: Array
+    columns: Vocabulary
+    scale: Scale
+
+    @classmethod
+    def read(cls, cluster: Cluster, data: Partitioned) -> Self:
+        parts = cluster.partitions(_code, data.frame[list(data.names)], data.names)
+        tally = cluster.total(cluster.client.map(Call(_tally), parts, pure=False), _merge)
+        # Categories that differ between partitions only compress them.
+        declared = tally.declared.pop() if len(tally.declared) == 1 else None
+        values = tally.values.tolist()
+        check_levels(min(len(values), 1))
+        scale, codes = data.scale(values, declared)
+        check_levels(len(scale))
+        rows, by_row = data.ids(data.names[0], tally.rows)
+        columns, by_column = data.ids(data.names[1], tally.columns)
+        recodings = (
+            Recoding(Vocabulary(tally.rows), by_row),
+            Recoding(Vocabulary(tally.columns), by_column),
+            dict(zip(values, codes.tolist(), strict=True)),
+        )
+        counts = np.bincount(by_row, tally.counts, len(rows)).astype(np.int64)
+        return cls(cluster, parts, recodings, rows, counts, columns, scale)
+
+    def widened(self, rows: Vocabulary, columns: Vocabulary) -> Self:
+        """With further ids, which have no cells, after these."""
+        counts = np.pad(self.counts, (0, len(rows) - len(self.rows)))
+        return replace(self, rows=rows, counts=counts, columns=columns)
+
+    def shuffled(self, duplicates: Duplicates) -> tuple[Array, list[Future]]:
+        """Edges between blocks of rows, and each block's `Observations`.
+
+        The blocks depend on the data alone, so the number of workers never changes a result.
+        """
+        cluster, pointers = self.cluster, pointers_of(self.counts)
+        wanted = min(SHARD_CELLS, int(pointers[-1]) // len(self.parts))
+        edges = balanced_edges(pointers, shard_cells(len(self.columns), wanted), 1 << 20)
+        plan = self.recodings, edges, duplicates != "error"
+        sent = cluster.send(plan)
+        parts = [
+            cluster.client.submit(Call(_lines, hold=False), part, number, sent, pure=False)
+            for number, part in enumerate(self.parts)
+        ]
+        nothing = Coded(np.zeros(0, np.int64), np.zeros(0, np.int32))
+        meta = _lines(Part(nothing, nothing, nothing, None), 0, plan)
+        frame = require("dask.dataframe", "cluster").from_delayed(parts, meta, verify_meta=False)
+        blocks = cluster.partitions(_arrays, by_shard(frame, "shard", len(edges) - 1))
+        ids = [cluster.send(self.rows.ids[start:stop]) for start, stop in pairwise(edges)]
+        shared = cluster.send(self.columns), Held(self.scale, 0), duplicates
+        return edges, cluster.each(_cells, blocks, edges[:-1].tolist(), ids, shared=shared)
+
+
+def _code(frame: Any, number: int, names: tuple[Any, ...]) -> Part:
+    table = nw.from_native(frame, eager_only=True)
+    row, column, value = (table.get_column(name) for name in names)
+    try:
+        sides = [Coded(ids.ids, codes) for ids, codes in map(read_ids, (row, column))]
+    except InputError as error:
+        raise InputError(f"In partition {number}, counted from 0: {error}") from None
+    values = Coded(*factorize(value))
+    if len(values.distinct) > 2 * MAX_LEVELS:
+        check_levels(len(values.distinct))
+    return Part(sides[0], sides[1], values, declared_scale(value))
+
+
+def _tally(part: Part) -> Tally:
+    counts = np.bincount(part.rows.codes[part.values.codes >= 0], minlength=len(part.rows.distinct))
+    declared = {part.declared} if len(part.values.distinct) else set()
+    return Tally(part.rows.distinct, counts, part.columns.distinct, part.values.distinct, declared)
+
+
+def _merge(left: Tally, right: Tally) -> Tally:
+    rows, places = _union(left.rows, right.rows)
+    counts = np.bincount(places, np.append(left.counts, right.counts), len(rows))
+    columns, values = _union(left.columns, right.columns), _union(left.values, right.values)
+    return Tally(rows, counts, columns[0], values[0], left.declared | right.declared)
+
+
+def _union(left: Array, right: Array) -> tuple[Array, Array]:
+    both = np.concatenate([left, right])
+    if both.dtype == object:
+        return code_objects(both.tolist())
+    return np.unique(both, return_inverse=True)
+
+
+def _lines(part: Part, number: int, plan: tuple[Any, Array, bool]) -> Any:
+    """The observed cells by position, with the shard of each."""
+    import pandas as pd
+
+    (by_row, by_column, code_of), edges, numbered = plan
+    table = np.array([*(code_of[value] for value in part.values.distinct.tolist()), -1], np.int16)
+    codes = table[part.values.codes]
+    keep = codes >= 0
+    rows = by_row.apply(part.rows, keep)
+    shard_of = np.repeat(np.arange(len(edges) - 1, dtype=np.int32), np.diff(edges))
+    lines = {"shard": shard_of[rows], "row": rows, "column": by_column.apply(part.columns, keep)}
+    lines["code"] = codes[keep]
+    if numbered:  # a shuffle loses the order, which says which of two values is the first
+        lines["line"] = np.flatnonzero(keep) + (number << 32)
+    return pd.DataFrame(lines, copy=False)
+
+
+def _arrays(frame: Any, number: int) -> list[Array]:
+    frame = frame.sort_values("line") if "line" in frame else frame
+    return [frame[name].to_numpy() for name in ("row", "column", "code")]
+
+
+def _cells(
+    lines: list[Array],
+    first: int,
+    ids: Array,
+    columns: Vocabulary,
+    scale: Scale,
+    policy: Duplicates,
+) -> Observations:
+    rows, places, codes = lines
+    return Observations.from_positions(
+        Vocabulary(ids), columns, scale, rows - first, places, codes, duplicates=policy
+    )

@@ -1,0 +1,46 @@
+"""Shards as chains of futures. A lost one is rebuilt by running its steps again."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from catmc.completers.cluster.tasks import Cluster, Future
+from catmc.kernels.jit import Array
+from catmc.kernels.pool import open_pool
+from catmc.solvers.variational.shards import Shard, Step, add
+
+
+@dataclass(frozen=True)
+class ClusterShards:
+    """A step's arguments go to each worker once, and its totals are added on the workers."""
+
+    cluster: Cluster
+    futures: list[Future]
+
+    def run(self, step: Step, *arguments: Any) -> tuple[Self, Any]:
+        cluster = self.cluster
+        pairs = cluster.each(_step, self.futures, shared=[cluster.send((step, arguments))])
+        shards, totals = (cluster.each(half, pairs, priority=1) for half in (_shard, _totals))
+        del pairs
+        return replace(self, futures=shards), cluster.total(totals, add)
+
+    def rows(self) -> tuple[Array, ...]:
+        """No rows, since they stay on the workers."""
+        return tuple(self.cluster.gather([self.cluster.submit(_no_rows, self.futures[0])])[0])
+
+
+def _step(shard: Shard, call: tuple[Step, tuple[Any, ...]]) -> tuple[Shard, Any]:
+    step, arguments = call
+    with open_pool(1) as pool:
+        return step(shard, pool, *arguments)
+
+
+def _shard(pair: tuple[Shard, Any]) -> Shard:
+    return pair[0]
+
+
+def _totals(pair: tuple[Shard, Any]) -> Any:
+    return pair[1]
+
+
+def _no_rows(shard: Shard) -> list[Array]:
+    return [part[:0].copy() for part in shard.parameters]

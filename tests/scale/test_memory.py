@@ -1,0 +1,62 @@
+"""The estimate of a fit's memory, and the refusal of a job that cannot fit."""
+
+import tracemalloc
+
+import pytest
+
+import catmc
+from catmc import links, theory
+from catmc.completers import memory
+from catmc.completers.memory import Job, Room, affordable_rank
+
+NETFLIX = Job(100_000_000, 480_000, 17_770, 5, 66)
+
+
+def test_the_estimate_bounds_the_measured_peak():
+    link = links.CumulativeProbit([-1.5, -0.6, 0.3, 1.2])
+    ratings = theory.simulate((30_000, 400), 4, link, 400_000).observations()
+    model = catmc.Completer(max_rank=14, max_iter=8, n_jobs=1)
+    model.fit(theory.simulate((2000, 400), 4, link, 20_000).observations())  # compiles
+    tracemalloc.start()
+    model.fit(ratings)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert model.model_.columns.size == 16
+    estimate = Job.of(len(ratings), 30_000, ratings.cells.layout, None).needs(14)
+    assert 0.6 * estimate < peak < 1.1 * estimate
+
+
+def test_the_usual_rank_keeps_netflix_under_six_gigabytes():
+    rank = NETFLIX.usual_rank(62)
+    assert rank == 30
+    assert NETFLIX.needs(rank) + 5 * NETFLIX.cells < 6e9
+    assert Job(1_000_000, 6040, 3706, 5, 66).usual_rank(62) == 62
+
+
+def test_less_memory_lowers_the_rank_before_it_refuses():
+    assert affordable_rank(NETFLIX, 30, Room(NETFLIX.needs(30) - 1)) == 22
+    with pytest.raises(catmc.InputError, match=r"needs about \d\.\d GB.*1\.0 GB is free.*Dask"):
+        affordable_rank(NETFLIX, 30, Room(1e9))
+    assert affordable_rank(NETFLIX, 30, Room(1e9, holders=8)) == 30
+
+
+def test_a_fit_is_refused_before_it_starts(split, monkeypatch):
+    monkeypatch.setattr(memory, "available", lambda: 10**6)
+    monkeypatch.setattr(memory, "_TRIFLE", 0)
+    stages = []
+    ratings = catmc.Observations.from_long(split[0], "user", "item", "rating")
+    with pytest.raises(catmc.InputError, match="and 1 MB is free"):
+        catmc.Completer().fit(ratings, progress=lambda *report: stages.append(report))
+    assert not stages
+
+
+def test_a_limit_on_the_address_space_counts():
+    resource, psutil = pytest.importorskip("resource"), pytest.importorskip("psutil")
+    if not hasattr(psutil.Process, "rlimit"):
+        pytest.skip("this system does not report the limit")
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8, before[1]))
+    try:
+        assert 0 < memory.available() <= 1.1e8
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
