@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from catmc.kernels.compressed import Compressed, group, pointers_of, transpose
 from catmc.kernels.jit import Array
+from catmc.kernels.pool import balanced_edges
+
+_BAND_CELLS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +101,21 @@ class Cells:
     @cached_property
     def by_column(self) -> Compressed:
         return transpose(self.by_row, self.shape[1])
+
+    @cached_property
+    def bands(self) -> tuple[tuple[int, int, Compressed], ...]:
+        """Runs of rows, as start, stop and their cells by column, with rows counted from start.
+
+        A pass over one band's columns reads few enough rows to find them in the cache.
+        """
+        width, size = self.shape[1], max(_BAND_CELLS, 16 * self.shape[1])
+        edges = balanced_edges(self.by_row.pointers, size, 1 << 20).tolist()
+        if len(edges) <= 2:
+            return ((0, self.shape[0], self.by_column),)
+        return tuple(
+            (start, stop, transpose(self.by_row.block(start, stop), width))
+            for start, stop in pairwise(edges)
+        )
 
     def triples(self) -> tuple[Array, Array, Array]:
         """Rows, columns and categories, in row order."""

@@ -19,6 +19,12 @@ class Compressed(NamedTuple):
         rows = np.arange(len(self.pointers) - 1, dtype=np.int32)
         return np.repeat(rows, np.diff(self.pointers))
 
+    def block(self, start: int, stop: int) -> "Compressed":
+        """Rows `start:stop`, without a copy of their cells."""
+        cells = slice(self.pointers[start], self.pointers[stop])
+        pointers = self.pointers[start : stop + 1] - cells.start
+        return Compressed(pointers, self.indices[cells], self.values[cells])
+
 
 def pointers_of(counts: Array) -> Array:
     """Running totals of `counts`, from zero."""

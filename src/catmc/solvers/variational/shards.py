@@ -6,6 +6,7 @@ the totals, added over shards, so it does not matter where shards live or whethe
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from catmc.kernels.compressed import Compressed, pointers_of
 from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool, balanced_edges
 from catmc.kernels.products import gram
-from catmc.model import scores
 from catmc.model.factors.cellwise import Sums, accumulate
 from catmc.model.factors.gaussians import Gaussians
 from catmc.model.factors.model import predict
@@ -27,10 +27,9 @@ from catmc.model.factors.rows import (
     RowState,
     RowTotals,
     pattern_of,
-    row_block,
 )
 
-# A shard's moments should fit in the processor's last cache while its columns are summed.
+# Temporary arrays are the size of a shard, and a worker's task is one step on one shard.
 SHARD_CELLS = 1 << 21
 
 
@@ -97,7 +96,7 @@ class LocalShards:
 
         def shard(start: int, stop: int) -> Shard:
             return Shard.of(
-                Cells(row_block(cells.by_row, start, stop), cells.layout),
+                Cells(cells.by_row.block(start, stop), cells.layout),
                 None if held is None else held[pointers[start] : pointers[stop]],
                 None if given is None else given[start:stop],
             )
@@ -149,7 +148,7 @@ def probe_gradient(shard: Shard, pool: Pool, side: ColumnSide) -> tuple[Shard, N
 
     def block(start: int, stop: int) -> None:
         part = values[pointers[start] : pointers[stop]]
-        side.row_sums(row_block(cells, start, stop), _rows(shard.state, start, stop), part)
+        side.row_sums(cells.block(start, stop), _rows(shard.state, start, stop), part)
         weights = (np.diff(cells.pointers[start : stop + 1]) + np.float32(10)) ** -0.5
         part *= weights.astype(np.float32).repeat(np.diff(pointers[start : stop + 1]))
 
@@ -202,45 +201,37 @@ def sweep(shard: Shard, pool: Pool, side: ColumnSide, step: float) -> tuple[Shar
     def rows(start: int, stop: int) -> tuple[RowTotals, Array, Array]:
         features = shard.features[start:stop]
         pull = features @ side.row_prior.natural.means
-        block = row_block(cells, start, stop)
+        block = cells.block(start, stop)
         state, totals = side.update_rows(block, _rows(old, start, stop), pull, step)
         for target, source in zip(_arrays(new), _arrays(state), strict=True):
             target[start:stop] = source
         means = state.factors.means[:, : side.size].astype(np.float64)
         return totals, means.T @ means, features.T @ means
 
-    totals = None
-    for part in pool.blocks(rows, _edges(cells)):
-        totals = add(totals, part)
-    assert totals is not None
-
-    by_column, links = shard.fitted.by_column, side.link.by_column
+    links = side.link.by_column
     sums = Sums(
         *Gaussians.zeros(links.slots[-1], side.size), lanes.zeros(4, *links.intercepts.shape)
     )
 
-    def columns(start: int, stop: int) -> float:
+    def columns(by_column: Compressed, own: RowState, start: int, stop: int) -> float:
         return accumulate(
-            by_column, False, start, stop, new.factors, new.styles, side.factors, links, sums,
+            by_column, False, start, stop, own.factors, own.styles, side.factors, links, sums,
             NO_GRADIENTS, side.link.width,
         )  # fmt: skip
 
-    loss = sum(pool.blocks(columns, balanced_edges(by_column.pointers, 8192, 64)))
+    totals, loss = reduce(add, pool.blocks(rows, _edges(cells))), 0.0
+    for first, last, by_column in shard.fitted.bands:
+        edges = balanced_edges(
+            by_column.pointers, 16384 if len(cells.indices) > 1 << 18 else 8192, 32
+        )
+        loss += sum(pool.blocks(partial(columns, by_column, _rows(new, first, last)), edges))
+    assert totals is not None
     return replace(shard, state=new), SweepTotals(*totals, sums, loss)
 
 
 def predict_held(shard: Shard, pool: Pool, side: ColumnSide) -> tuple[Shard, list[Array]]:
     rows, columns, _ = shard.held.triples()
     return shard, [predict(side, shard.state, rows, columns, shard.held.layout.width, pool)]
-
-
-def held_loss(shard: Shard, pool: Pool, side: ColumnSide) -> tuple[Shard, float]:
-    (chances,) = predict_held(shard, pool, side)[1]
-    return shard, float(scores.log_losses(chances, shard.held.by_row.values).sum())
-
-
-def collect(shard: Shard, pool: Pool) -> tuple[Shard, list[RowState]]:
-    return shard, [shard.state]
 
 
 def _edges(cells: Compressed) -> Array:
