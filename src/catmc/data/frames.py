@@ -164,9 +164,10 @@ def _plain(value: Any) -> Any:
 def _as_list(distinct: Any) -> list[Any]:
     if isinstance(distinct, list):
         return distinct
+    values: list[Any] = distinct.to_pylist()
     if pa.types.is_float32(distinct.type):  # the number as it was written: 0.1, not 0.100000001
-        distinct = distinct.cast(pa.string()).cast(pa.float64())
-    return list(distinct.to_pylist())
+        return [float(str(np.float32(one))) if one and one % 1 > 0 else one for one in values]
+    return values
 
 
 def _compact(codes: Array, count: int) -> Array:

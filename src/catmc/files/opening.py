@@ -30,6 +30,10 @@ _DAMAGE = (
 def open_document(path: str | Path, options: ReadOptions | None = None) -> Document:
     """Open a table in any supported format. "-" is standard input."""
     name = "standard input" if str(path) == STANDARD else str(path)
+    if str(path) != STANDARD and Path(path).is_dir():
+        from catmc.files.partitions import PartitionedDocument
+
+        return PartitionedDocument.open(path)
     try:
         source = _source(path, name)
     except OSError as error:

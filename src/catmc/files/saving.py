@@ -141,6 +141,8 @@ def _write_text(table: Any, path: Path, dialect: Dialect, guard: bool, null: str
             array = pa.array([None if one is None else str(one) for one in array.to_pylist()])
         encoded = array.cast(pa.string()).dictionary_encode()
         text = encoded.dictionary
+        if pa.types.is_temporal(array.type):
+            text = pc.replace_substring_regex(text, r"( 00:00:00)?\.0+$", "")
         if guard:
             runs = pc.and_not(*(pc.match_substring_regex(text, p) for p in (_FORMULA, _NUMBER)))
             guarded |= bool(runs.true_count)

@@ -66,25 +66,37 @@ def _find_tick_boxes(
         if len(draft.counts) == 1 and draft.blanks and draft.guessed
     }
     lone_counts = Counter(lone.values())
-    blank_shares = defaultdict(list)  # of the columns where the value is one answer of several
+    others = defaultdict(list)  # the columns where the value is one answer of several
     for draft in drafts if lone else ():
         for key in draft.counts.keys() & lone_counts.keys() if len(draft.counts) > 1 else ():
-            blank_shares[key].append(_blank_share(draft))
-    usual = {
-        key: max(shares)
-        for key, shares in blank_shares.items()
-        if len(shares) > 2 * lone_counts[key] and 2 * sum(map(bool, shares)) > len(shares)
-    }
+            others[key].append(draft)
+    most_blank = {key: _usual_blank_share(others[key], lone_counts[key]) for key in others}
+    most_given = {key: max(_share(draft, key) for draft in others[key]) for key in others}
     for position, key in lone.items():
-        if _blank_share(drafts[position]) <= usual.get(key, -1) + 0.1 and key not in _TICKS:
-            continue
+        if key in others and key not in _TICKS:
+            draft = drafts[position]
+            could_agree = most_given[key] >= 0.6 or most_given[key] ** draft.counts[key] > 1e-4
+            margin = 0.05 + (draft.blanks + draft.counts[key]) ** -0.5
+            in_a_matrix = isinstance(names[position], int)
+            if in_a_matrix or (could_agree and _blank_share(draft) <= most_blank[key] + margin):
+                continue
         header = fold(f"{names[position]} {columns[position].notes.title}")
         named = isinstance(key, str) and len(key) > 2 and key in header
-        in_a_run = key not in blank_shares and any(
+        in_a_run = key not in others and any(
             lone.get(position + step, key) != key for step in (-1, 1)
         )
         if key in _TICKS or key in _TICKS_OR_ANSWERS or named or in_a_run:
             _demote(drafts[position], "tick-box")
+
+
+def _usual_blank_share(others: Sequence[Draft], lone: int) -> float:
+    """The most blanks that holes explain, in a table where such columns are the rule."""
+    shares = [_blank_share(draft) for draft in others]
+    return max(shares) if len(shares) > lone and 2 * sum(map(bool, shares)) >= len(shares) else -9
+
+
+def _share(draft: Draft, key: Any) -> float:
+    return draft.counts[key] / max(1, sum(draft.counts.values()))
 
 
 def _blank_share(draft: Draft) -> float:

@@ -13,12 +13,11 @@ def off_scale(counts: Mapping[Number, int]) -> list[Number]:
     scale = sorted(counts)
     if len(scale) < 2 or (scale[0] >= 0 and scale[-1] < 8):
         return []
-    codes = _negative_codes(scale)
-    scale = scale[len(codes) :]
     for cut in range(max(1, len(scale) - 5), len(scale)):
-        if _are_high_codes(scale[:cut], scale[cut:], counts):
-            return codes + scale[cut:]
-    return codes
+        low = _negative_codes(scale[:cut])
+        if _are_high_codes(scale[len(low) : cut], scale[cut:], counts):
+            return low + scale[cut:]
+    return _negative_codes(scale)
 
 
 def _negative_codes(scale: list[Number]) -> list[Number]:

@@ -1,6 +1,5 @@
 """A column's cells as category codes, by a complete schema."""
 
-import re
 from enum import IntEnum
 from typing import Any
 
@@ -10,7 +9,6 @@ import pyarrow as pa
 from catmc.data.frames import Column
 from catmc.kernels.jit import Array
 from catmc.schema import words
-from catmc.schema.guessing import AMOUNT_SIGNS
 from catmc.schema.spec import ColumnSchema
 
 
@@ -68,12 +66,10 @@ def numbers_of(column: Column, spec: ColumnSchema) -> Array:
     """The cells as floats, with NaN for the rest. A tick is 1, and no tick is 0."""
     if spec.kind == "tick-box":
         return np.array([not words.is_hole(value) for value in column.values], float)[column.codes]
-    decimal_comma = words.uses_decimal_comma(column.sample)
     if column.many and isinstance(column.distinct, pa.Array):
-        numbers = _cast(column.distinct, decimal_comma)
+        numbers = _cast(column.distinct, words.uses_decimal_comma(column.sample))
     else:
-        bare = (re.sub(AMOUNT_SIGNS, "", v) if isinstance(v, str) else v for v in column.values)
-        numbers = np.array([words.number(value, decimal_comma) for value in bare], float)
+        numbers = np.array(words.amounts(column.values), float)
     codes = [words.number(code) for code in spec.missing + spec.skip]
     unusable = ~np.isfinite(numbers) | np.isin(numbers, np.array(codes, float))
     return np.asarray(np.where(unusable, np.nan, numbers)[column.codes])
@@ -86,7 +82,7 @@ def _cast(values: Any, decimal_comma: bool) -> Array:
     if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
         grouping = r"\." if decimal_comma else ","
         text = pc.replace_substring_regex(
-            values.cast(pa.string()), f"{AMOUNT_SIGNS}|{grouping}", ""
+            values.cast(pa.string()), f"{words.AMOUNT_SIGNS}|{grouping}", ""
         )
         text = pc.replace_substring(text, ",", ".") if decimal_comma else text
         valid = pc.match_substring_regex(text, r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$")

@@ -14,7 +14,6 @@ from catmc.schema.spec import ColumnSchema
 
 # More distinct numbers than this make a numeric column.
 MOST_ORDINAL_NUMBERS = 20
-AMOUNT_SIGNS = r"[$€£¥%\s]"
 
 
 @dataclass
@@ -182,11 +181,10 @@ def _measures(levels: dict[Any, _Level]) -> bool:
     """Whether the values are amounts, too many to be the points of a scale."""
     if len(levels) <= MOST_ORDINAL_NUMBERS:
         return False
-    amounts = [
-        level.count
-        for key, level in levels.items()
-        if not isinstance(key, str) or words.number(re.sub(AMOUNT_SIGNS, "", key)) is not None
-    ]
+    found = zip(
+        words.amounts([level.value for level in levels.values()]), levels.values(), strict=True
+    )
+    amounts = [level.count for amount, level in found if amount is not None]
     cells = sum(level.count for level in levels.values())
     return len(amounts) > MOST_ORDINAL_NUMBERS and sum(amounts) >= 0.8 * cells
 

@@ -69,7 +69,11 @@ class ColumnSchema:
             raise _mistake(place, f"is {entries!r}. Give a kind, or keys such as kind = ...")
         for name in entries:
             if name not in _KEYS:
-                raise _mistake(f"{place}.{name}", f"is not a key. {suggest(name, _KEYS)}")
+                nested = isinstance(entries[name], Mapping)
+                remedy = (
+                    " Put each column under [columns.NAME], in quotes if it holds a dot." * nested
+                )
+                raise _mistake(f"{place}.{name}", f"is not a key. {suggest(name, _KEYS)}{remedy}")
         kind, fill, gates = entries.get("kind"), entries.get("fill"), entries.get("skip_when")
         if kind is not None and kind not in (*KINDS, *(f"{one}?" for one in CATEGORY_KINDS)):
             raise _mistake(f"{place}.kind", f"is {kind!r}. {suggest(kind, KINDS)}")

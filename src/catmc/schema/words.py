@@ -10,6 +10,7 @@ from typing import Any
 
 Number = int | float
 
+AMOUNT_SIGNS = r"[$€£¥%\s]"
 _HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!"}
 _NOT_APPLICABLE = r"n/a|n\.a\.?|not applicable|does ?n[o']?t apply|inapplicable|iap|not asked"
 _REASON = re.compile(
@@ -26,7 +27,7 @@ _GROUPED = {
     False: re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?", re.ASCII),
     True: re.compile(r"[+-]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?", re.ASCII),
 }
-_DECIMAL_COMMA = re.compile(r"[+-]?(?:[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+)")
+_DECIMAL_COMMA = re.compile(r"[$€£ ]*[+-]?(?:[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+)[$€£%\s]*")
 _SHORT_CODE = re.compile(r"[^\W\d_]{1,2}|(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 _SHORT_WORDS = {"no", "ok", "ja", "si", "sí", "y", "n", "m", "f", "t", "x"}
 _PUNCTUATION = str.maketrans("\u2018\u2019\u2013\u2014\u2212", "''---", "\u200b\ufeff")
@@ -96,6 +97,13 @@ def _parse(text: str, decimal_comma: bool) -> Number | None:
     elif not _NUMBER.fullmatch(text):
         return None
     return int(text) if text.lstrip("+-").isdigit() else number(float(text.replace(",", ".")))
+
+
+def amounts(values: Sequence[Any]) -> list[Number | None]:
+    """A column's values as numbers, whatever currency or percent sign they carry."""
+    bare = [re.sub(AMOUNT_SIGNS, "", one) if isinstance(one, str) else one for one in values]
+    decimal_comma = uses_decimal_comma(bare)
+    return [number(one, decimal_comma) for one in bare]
 
 
 def case_matters(values: Iterable[Any]) -> bool:

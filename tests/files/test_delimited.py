@@ -1,0 +1,158 @@
+"""Delimited text as people save it: the same cells are read, and the same bytes written."""
+
+import csv
+import gzip
+import io
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from catmc import InputError
+from catmc.files import limits, records
+
+HEADER = ["id", "q1", "q2", "mood", "price"]
+FIRSTS = ["", "1", "1", "bad, sad", ""]
+
+
+def survey(filled):
+    rng, rows = np.random.default_rng(0), []
+    for number in range(40):
+        answers = [*map(str, rng.integers(1, 4, 2)), rng.choice(["bad, sad", "süß"])]
+        row = [f"{number + 100:05}", *answers, f"{rng.uniform(1, 90):.2f}"]
+        holes = (rng.random(5) < 0.2) & [False, True, True, True, False]
+        rows.append([(FIRSTS[n] if filled else "") if holes[n] else row[n] for n in range(5)])
+    return rows
+
+
+def text(rows, **dialect):
+    stream = io.StringIO()
+    csv.writer(stream, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return stream.getvalue()
+
+
+def plain(rows, **dialect):
+    return text([HEADER, *rows], **dialect)
+
+
+QUESTIONS = ["Who?", "How often?", "How well?", "Mood today", "Paid"]
+FORMS = {
+    "plain": plain,
+    "crlf": lambda rows: plain(rows, lineterminator="\r\n"),
+    "cr": lambda rows: plain(rows, lineterminator="\r"),
+    "tabs": lambda rows: plain(rows, delimiter="\t"),
+    "decimal commas": lambda rows: plain(rows, delimiter=";").replace(".", ","),
+    "quoted": lambda rows: plain(rows, quoting=csv.QUOTE_ALL),
+    "no last break": lambda rows: plain(rows).rstrip(),
+    "mark": lambda rows: plain(rows).encode("utf-8-sig"),
+    "cp1252": lambda rows: plain(rows).encode("cp1252"),
+    "utf-16": lambda rows: plain(rows, delimiter="\t").encode("utf-16"),
+    "utf-16-be": lambda rows: ("\ufeff" + plain(rows)).encode("utf-16-be"),
+    "sep line": lambda rows: "sep=;\n" + plain(rows, delimiter=";"),
+    "title": lambda rows: "Staff survey, 2024\n\n" + plain(rows),
+    "padded titles": lambda rows: "Staff survey,,,,\nExported,2024-01-05,,,\n,,,,\n" + plain(rows),
+    "comments": lambda rows: "# made by hand\n" + plain(rows[:9]) + "# more\n" + text(rows[9:]),
+    "empty rows": lambda rows: (
+        "\n" + plain(rows[:9]) + '\n,,,,\n \n"",""\n' + text(rows[9:]) + "\n"
+    ),
+    "footer": lambda rows: plain(rows) + "\nSource: the staff office\n",
+    "total": lambda rows: plain(rows) + "Total,,,,1234.5\n",
+    "joined files": lambda rows: plain(rows[:20]) + plain(rows[20:]),
+    "ending delimiter": lambda rows: text([HEADER]) + text([*row, ""] for row in rows),
+    "same names": lambda rows: text([["", "q", "q", "", "price"], *rows]),
+    "no header": text,
+    "title and no header": lambda rows: "Staff survey\n" + text(rows),
+    "surveymonkey": lambda rows: text([QUESTIONS, ["", "Response", "Response", "", ""], *rows]),
+    "two headers": lambda rows: plain([QUESTIONS, *rows]),
+    "qualtrics": lambda rows: plain([QUESTIONS, ['{"ImportId":"QID1"}'] * 5, *rows]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_is_read_alike_and_written_back(form, complete):
+    clean = complete(plain(survey(False)))[0]
+    reading, output = complete(form(survey(False)))
+    np.testing.assert_array_equal(reading.states, clean.states)
+    np.testing.assert_array_equal(reading.numeric, clean.numeric)
+    wanted = form(survey(True))
+    assert output.read_bytes() == (wanted.encode() if isinstance(wanted, str) else wanted)
+
+
+def test_short_lines_get_their_missing_fields(complete):
+    output = complete("a,b,c\nx,1,u\ny,2,v\nx,1,u\nx\ny,2\n")[1]
+    assert output.read_text() == "a,b,c\nx,1,u\ny,2,v\nx,1,u\nx,1,u\ny,2,u\n"
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021", "31,7,19", "a,b,c"])
+def test_numbers_can_name_columns(header, complete):
+    reading = complete(header + "\n" + "0,1,2\n1,2,0\n2,0,\n" * 3)[0]
+    assert (list(reading.schema.columns), len(reading.holes)) == (header.split(","), 9)
+
+
+def test_gzip_and_another_delimiter(complete, tmp_path):
+    source = tmp_path / "in.csv.gz"
+    source.write_bytes(gzip.compress(plain(survey(False)).encode()))
+    assert gzip.decompress(complete(source)[1].read_bytes()).decode() == plain(survey(True))
+    assert complete(source, ".tsv")[1].read_text("utf-8") == plain(survey(True), delimiter="\t")
+
+
+LABELS = st.text(st.sampled_from("ab ,;\t\"'\n\ré=#|\\"), max_size=5).map(lambda one: f"w{one}w")
+
+
+@settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(LABELS, min_size=2, max_size=3, unique=True),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([12, 1300]),
+    st.integers(0, 99),
+)
+def test_round_trip(complete, monkeypatch, labels, delimiter, quoting, size, seed):
+    monkeypatch.setattr(records, "_PIECE_BYTES", 500)
+    rng = np.random.default_rng(seed)
+    rows = [
+        [f"r{n}", *rng.choice([*labels, ""], 2), *rng.choice(["1", "2", ""], 3)]
+        for n in range(size)
+    ]
+    dialect = {"delimiter": delimiter, "quoting": quoting, "lineterminator": "\r\n"}
+    reading, output = complete(text([["id", *"abcde"], *rows], **dialect))
+    with output.open(newline="", encoding="utf-8") as stream:
+        written = list(csv.reader(stream, delimiter=delimiter))[1:]
+    for row, column in zip(*np.nonzero(reading.holes), strict=True):
+        assert not rows[row][reading.positions[column]]
+        rows[row][reading.positions[column]] = reading.spelling(column, 0)
+    assert written == rows
+    assert reading.holes.any()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no observed cells"),
+        ("a,b\n", "no observed cells"),
+        ("a,b\n1,2\n\n1,2,3\n2,1\n", "line 4, has 3 fields, but the header has 2"),
+        ("a,b\n1,2,1\n2,1,2\n1,1,1\n", "line 2, has 3 fields"),
+        ("a,b\nx,y,x\ny,x,y\nx,x,y\ny,y,x\nx,y,y\n", "line 2, has 3 fields"),
+        ("a,b\n1,2,1\n2,1\n", "line 2, has 3 fields"),
+        ("a,b\n1,2\n1,2,\n2,1\n", "line 3, has 3 fields"),
+        ('a,b\n1,2\n"1,2\n2,1\n', "line 3.*never closed"),
+        ("a,b\n1," + "x" * (limits.MAX_FIELD_BYTES + 1), "line 2.*limit"),
+        ("a," * limits.MAX_COLUMNS + "a\n1\n", "1,000,001 columns"),
+        (b"a,b\n\x81\x8d,1\n", "--encoding"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        (gzip.compress(b"a,b\n1,2\n")[:-6], "cut short"),
+        (b"PK\x03\x04 nothing more", "damaged"),
+        (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
+    ],
+    ids=lambda one: repr(one)[:24],
+)
+def test_bad_files(content, message, complete):
+    with pytest.raises(InputError, match=message):
+        complete(content)
+
+
+def test_a_gzip_bomb_is_refused_before_it_is_unpacked(complete, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="unpacks to over"):
+        complete(gzip.compress(b"1,2\n" * (1 << 20)) * 1000)
