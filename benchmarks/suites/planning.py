@@ -56,9 +56,8 @@ def run(bench):
                         f"{seconds:.1f}",
                         f"{rate:.0%}",
                         f"{truth:.4f}",
-                        f"at most {point.log_loss:.4f}"
-                        if point.at_most
-                        else f"{point.log_loss:.4f} ± {point.log_loss_error:.4f}",
+                        "at most " * point.at_most
+                        + f"{point.log_loss:.4f} ± {point.log_loss_error:.4f}",
                         f"{point.log_loss / truth - 1:+.1%}",
                         f"{held_out(pilot, rate) / truth - 1:+.1%}",
                     ]

@@ -1,7 +1,10 @@
 """The convex estimator's error against cells, rank, size and K, beside the theorems' exponents.
 
-Also how the best link's constant grows with K. It redraws the pictures of docs/method.md.
+Also how the best link's constant grows with K, and the simulator's speed. It redraws the pictures
+of docs/method.md.
 """
+
+import sys
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -25,6 +28,13 @@ SWEEPS = {
     "K, cumulative logit": ("levels", LEVELS, {}),
     "K, designed link": ("levels", LEVELS, {"designed": True}),
 }
+LARGE = [
+    sys.executable,
+    "-c",
+    "from catmc import links, theory; link = links.CumulativeLogit([-3, -1.8, -0.3, 1.2]);"
+    "truth = theory.simulate((480_000, 17_770), 10, link, 1e8, sampling='heavy-tailed');"
+    "print('figure cells', sum(len(rows) for rows, _, _ in truth.blocks()))",
+]
 CURVES = ("paper's radius", "true radius", "Theorem 1", "Theorem 2")
 
 
@@ -36,6 +46,10 @@ def run(bench):
         design()
     if bench.wants("rates"):
         rates(bench.threads)
+    if bench.wants("simulator"):
+        bench.show(
+            "100 million heavy-tailed ratings", [bench.command("simulate", LARGE)], ["cells"]
+        )
 
 
 def errors(threads, cells, rank, size, levels, designed):

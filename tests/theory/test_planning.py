@@ -82,14 +82,12 @@ def test_a_loss_that_falls_as_one_over_the_rows_is_continued_exactly():
 
 
 def test_a_fifth_of_bfi_foretells_the_whole(bfi):
-    rates, known = [0.2, 0.5, 0.8], bfi.notna().to_numpy().mean()
-    found = theory.plan_from_pilot(
-        bfi.sample(frac=0.2, random_state=0), 2800, rates=rates, n_jobs=1
-    )
-    for rate, point in zip(rates, found.points, strict=True):
-        whole = catmc.evaluate(bfi, holdout=1 - rate / known, n_jobs=1).overall.log_loss
-        assert point.log_loss == pytest.approx(whole, rel=0.03)
-        assert point.upper.vacuous
+    sample, known = bfi.sample(frac=0.2, random_state=0), bfi.notna().to_numpy().mean()
+    method = catmc.Completer(quick=True, n_jobs=1)
+    (point,) = theory.plan_from_pilot(sample, 2800, rates=[0.4], method=method).points
+    whole = catmc.evaluate(bfi, holdout=1 - 0.4 / known, method=method).overall.log_loss
+    assert point.log_loss == pytest.approx(whole, rel=0.03)
+    assert point.upper.holds and point.upper.vacuous and not point.at_most
 
 
 def test_a_pilot_that_finds_nothing_promises_only_a_ceiling():

@@ -155,7 +155,7 @@ def chosen_cells(
 
 def _line(point: PlanPoint) -> dict[str, str]:
     error = "" if point.log_loss_error is None else f" ± {point.log_loss_error:.3f}"
-    loss = f"at most {point.log_loss:.3f}" if point.at_most else f"{point.log_loss:.3f}{error}"
+    loss = f"{'at most ' * point.at_most}{point.log_loss:.3f}{error}"
     line = {
         "cells": f"{point.cells:,}",
         "rate": f"{100 * point.rate:.3g}%",

@@ -33,6 +33,7 @@ _USUAL_SHARES = (0.1, 0.2, 0.35, 0.55, 0.75, 0.9)  # of the pilot's cells
 _MOST_SHARE = 0.95
 _TEST_CELLS = 20_000
 _MOST_MASKS = 5
+_ENOUGH_ANSWERS = 50  # in a column; a quarter of the pilot then has a dozen
 _PARTS = (1, 2, 4)
 # Each doubling of the rows gains this share of the last one's gain: a half for a model of fixed
 # size, and more for one that grows with the data.
@@ -97,14 +98,15 @@ def plan_from_pilot(
     errors = np.hypot(errors, (expected[:, 0] - means[:, 0, 0]) / 3)
     stand_in, note = _paper_model(completer, data, cell_order % 5 == 0)
     notes = ["It assumes rows like the pilot's, and cells left out at random.", note]
-    points = []
-    for count, losses, error, unripe in zip(counts, expected, errors, _unripe(means), strict=True):
+    unripe = _unripe(means, observations, np.array(counts) / full)
+    points, even = [], _evenly_observed(observations)
+    for count, losses, error, young in zip(counts, expected, errors, unripe, strict=True):
         loss, misses, baseline = losses.tolist()
-        rate, at_most = count / rows / columns, bool(unripe and rows > own_rows)
+        rate, at_most = count / rows / columns, bool(young and rows > own_rows)
         point = PlanPoint(count, rate, loss, float(error), 1 - misses, baseline, at_most=at_most)
         if stand_in is not None:
             link, bound, rank = stand_in
-            upper, lower = theorems(link, bound, (rows, columns), min(rank, rows), count, True)
+            upper, lower = theorems(link, bound, (rows, columns), min(rank, rows), count, even)
             point = replace(point, upper=upper, lower=lower)
         points.append(point)
     basis = f"From a pilot of {own_rows:,} rows, for a study of {rows:,} x {columns:,}."
@@ -162,15 +164,24 @@ def _losses(completer: "BaseCompleter", data: Any, held: Array, part_of: Array) 
     return losses
 
 
-def _unripe(means: Array) -> Array:
+def _unripe(means: Array, observations: Observations, shares: Array) -> Array:
     """For each rate: whether the pilot is too small to show how far more rows will help.
 
     Structure appears rather suddenly as rows are added. Until half the pilot finds most of what
-    the whole finds, there is no trend to continue.
+    the whole finds, and a typical cell's column has enough answers, there is no trend to continue.
     """
     loss, baseline = means[:, :2, 0], means[:, :2, 2]
     whole, half = (1 - loss / baseline).T
-    return np.asarray((whole < 0.02) | (half < 0.7 * whole))
+    counts = np.diff(observations.cells.by_column.pointers)
+    answers = shares * np.average(counts, weights=counts)
+    return np.asarray((whole < 0.02) | (half < 0.7 * whole) | (answers < _ENOUGH_ANSWERS))
+
+
+def _evenly_observed(observations: Observations) -> bool:
+    """Whether no row or column is busier than uniform sampling plausibly makes it."""
+    sides = observations.cells.by_row, observations.cells.by_column
+    counts = [np.diff(side.pointers) for side in sides]
+    return all(one.max() <= 1.2 * one.mean() + 6 * math.sqrt(one.mean()) + 3 for one in counts)
 
 
 def _paper_model(
