@@ -144,12 +144,28 @@ def _exp(builder: Any, x: Any) -> Any:
     biased = builder.fadd(builder.fmul(x, _constant(1 / math.log(2))), rounder)
     taken = builder.fmul(builder.fsub(biased, rounder), _constant(math.log(2)), flags=_FUSE)
     rest = builder.fsub(x, taken, flags=_FUSE)
-    series = _constant(1 / 720)
-    for power in range(5, -1, -1):
-        term = _constant(1 / math.factorial(power))
-        series = builder.fadd(builder.fmul(series, rest, flags=_FUSE), term, flags=_FUSE)
+    series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(7)])
     exponent = builder.shl(builder.bitcast(biased, _INTS), _constant(23, _INTS))
     return builder.fmul(series, builder.bitcast(exponent, _FLOATS))
+
+
+def _log(builder: Any, x: Any) -> Any:
+    """n log 2 + log m, with m near 1 and log m = 2 atanh((m - 1) / (m + 1)) as a series."""
+    bits = builder.bitcast(x, _INTS)
+    power = builder.ashr(builder.sub(bits, _constant(0x3F3504F3, _INTS)), _constant(23, _INTS))
+    near = builder.bitcast(builder.sub(bits, builder.shl(power, _constant(23, _INTS))), _FLOATS)
+    ratio = builder.fdiv(builder.fsub(near, _constant(1.0)), builder.fadd(near, _constant(1.0)))
+    series = _polynomial(builder, builder.fmul(ratio, ratio), [2, 2 / 3, 2 / 5, 2 / 7])
+    whole = builder.fmul(builder.sitofp(power, _FLOATS), _constant(math.log(2)))
+    return builder.fadd(whole, builder.fmul(series, ratio))
+
+
+def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    value = _constant(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        product = builder.fmul(value, x, flags=_FUSE)
+        value = builder.fadd(product, _constant(float(coefficient)), flags=_FUSE)
+    return value
 
 
 def _intrinsic(definition: Callable[..., Any]) -> Any:
@@ -260,6 +276,12 @@ def sqrt(typing: Any, value: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [lanes])
 
     return _lanewise(emit, value)
+
+
+@_intrinsic
+def log(typing: Any, value: Any) -> Any:
+    """The natural logarithm of positive, normal numbers, to about 1e-7."""
+    return _lanewise(_log, value)
 
 
 @_intrinsic

@@ -16,7 +16,7 @@ from catmc.kernels import lanes
 from catmc.kernels.jit import Array, helper, kernel
 from catmc.kernels.lanes import WIDTH, add_to, load, maximum, store
 from catmc.kernels.products import dot
-from catmc.model.factors.expectations import softmax
+from catmc.model.softmax import softmax
 from catmc.model.storage import stored
 
 TOTAL, HIDDEN, CARRY = range(3)  # lines of the scratch array that is as wide as the factors

@@ -6,14 +6,13 @@ import numpy as np
 
 from catmc.kernels.compressed import Compressed
 from catmc.kernels.jit import Array, helper, kernel
-from catmc.kernels.lanes import WIDTH, add_to, load, one_lane, store
+from catmc.kernels.lanes import WIDTH, first_lanes, load, store, total
 from catmc.kernels.products import add_row, add_rows, dot
-from catmc.model.factors import expectations as link_
-from catmc.model.factors.expectations import HIGH, LINES, LOGITS, LOW, MASS, SCORES, VARIANCES
+from catmc.model.factors import ordered, unordered
 from catmc.model.factors.gaussians import Gaussians
+from catmc.model.factors.ordered import CURVATURE, LEVELS, MEAN, PULL, SLOPE, TRUTH, VARIANCE, at
 
 MULTINOMIAL, CUMULATIVE, UNORDERED = range(3)
-_BATCH = 16  # cells whose moments are read, and read again while still in the nearest cache
 _LEAST_VARIANCE = 1e-3  # the quadrature's curvature is a difference, which needs some width
 
 
@@ -39,6 +38,29 @@ class Sums(NamedTuple):
     shapes: Array
 
 
+class Work(NamedTuple):
+    """Scratch arrays: for a batch of ordered cells, and for one unordered cell."""
+
+    cells: Array
+    planes: Array
+    sources: Array  # (lanes,) the row or slot on the other side of each cell
+    lines: Array
+
+
+@kernel
+def _scratch(ordered_width: int, width: int) -> Work:
+    sizes = (ordered.FIELDS + 1 + ordered.PLANES * ordered_width) * WIDTH
+    spare = np.zeros(sizes, np.float32)
+    first = (-np.int64(spare.ctypes.data) & 63) // 4
+    split = first + ordered.FIELDS * WIDTH
+    cells = spare[first:split].reshape(ordered.FIELDS, WIDTH)
+    planes = spare[split : first + sizes - WIDTH].reshape(ordered.PLANES, ordered_width, WIDTH)
+    for lane in range(WIDTH):  # unused lanes must hold a valid cell
+        cells[VARIANCE, lane] = cells[LEVELS, lane] = 1
+    lines = np.zeros((unordered.LINES, width), np.float32)
+    return Work(cells, planes, np.zeros(WIDTH, np.int32), lines)
+
+
 @helper
 def _moments(rows: Gaussians, row: int, columns: Gaussians, slot: int) -> tuple[Any, Any]:
     mean = dot(rows.means, row, columns.means, slot)
@@ -47,35 +69,40 @@ def _moments(rows: Gaussians, row: int, columns: Gaussians, slot: int) -> tuple[
 
 
 @helper
-def _ordered_logits(work: Array, links: ColumnLinks, styles: Array, row: int, column: int) -> None:
-    width, group = styles.shape[2], links.groups[column]
-    for k in range(0, links.levels[column], WIDTH):
-        logits = load(links.intercepts, column * width + k)
-        if group >= 0:
-            logits += load(styles, (row * styles.shape[1] + group) * width + k)
-        store(work, k, logits)
+def _put_ordered(
+    work: Work,
+    lane: int,
+    rows: Gaussians,
+    styles: Array,
+    row: int,
+    columns: Gaussians,
+    links: ColumnLinks,
+    column: int,
+) -> None:
+    """Put an ordered cell in a lane. Unsigned indices spare Numba's test for negative ones."""
+    place, person, own = np.uint64(lane), np.uint64(row), np.uint64(column)
+    mean, variance = _moments(rows, row, columns, links.slots[own])
+    work.cells[MEAN, place], work.cells[VARIANCE, place] = mean, variance
+    work.cells[LEVELS, place] = links.levels[own]
+    group, styled = np.uint64(max(links.groups[own], 0)), np.float32(links.groups[own] >= 0)
+    k, levels = np.uint64(0), np.uint64(links.levels[own])
+    while k < levels:
+        logit = links.intercepts[own, k] + styled * styles[person, group, k]
+        work.planes[ordered.LOGITS, k, place] = logit
+        work.planes[ordered.SLOPES, k, place] = links.slopes[own, k]
+        k += np.uint64(1)
 
 
 @helper
-def _unordered(
-    work: Array, rows: Gaussians, row: int, columns: Gaussians, links: ColumnLinks, column: int
+def _put_unordered(
+    lines: Array, rows: Gaussians, row: int, columns: Gaussians, links: ColumnLinks, column: int
 ) -> float:
     first, levels = links.slots[column], links.levels[column]
     for k in range(levels):
-        work[SCORES, k], work[VARIANCES, k] = _moments(rows, row, columns, first + k)
-        work[LOGITS, k] = links.offsets[first + k]
-    return link_.tilt(work, levels)
-
-
-@helper
-def _add_shape(
-    shapes: Array, line: int, owner: int, work: Array, levels: int, gradient: int, weight: int
-) -> None:
-    width, plane = shapes.shape[2], shapes.shape[1] * shapes.shape[2]
-    for k in range(0, levels, WIDTH):
-        place = line * plane + owner * width + k
-        add_to(shapes, place, 0 - load(work, gradient * work.shape[1] + k))
-        add_to(shapes, place + plane, load(work, weight * work.shape[1] + k))
+        mean, variance = _moments(rows, row, columns, first + k)
+        lines[unordered.SCORES, k], lines[unordered.VARIANCES, k] = mean, variance
+        lines[unordered.LOGITS, k] = links.offsets[first + k]
+    return unordered.tilt(lines, levels)
 
 
 @kernel
@@ -98,13 +125,10 @@ def accumulate(
     the precision and (g + h m) E[v] to the linear term. Unless `gradients` is empty, it receives
     each g in turn. `styles` is (rows, groups, padded levels); `width` is the most padded levels.
     """
-    work = np.zeros((LINES, width), np.float32)
-    batch = np.zeros((5, _BATCH), np.float32)
-    sources = np.zeros(_BATCH, np.int32)
+    work = _scratch(styles.shape[2], width)
     return _accumulate(
-        cells, by_row, start, stop, rows, styles, columns, links, sums, gradients, work, batch,
-        sources,
-    )  # fmt: skip
+        cells, by_row, start, stop, rows, styles, columns, links, sums, gradients, work
+    )
 
 
 @helper
@@ -119,70 +143,73 @@ def _accumulate(
     links: ColumnLinks,
     sums: Sums,
     gradients: Array,
-    work: Array,
-    batch: Array,
-    sources: Array,
+    work: Work,
 ) -> float:
-    others = columns if by_row else rows
-    means, variances, pulls, curvatures = batch[0], batch[1], batch[2], batch[3]
+    others, lines = columns if by_row else rows, work.lines
     loss, written = 0.0, 0
     for owner in range(start, stop):
-        target = owner if by_row else links.slots[owner]
-        for first in range(cells.pointers[owner], cells.pointers[owner + 1], _BATCH):
-            count, kept = min(_BATCH, cells.pointers[owner + 1] - first), 0
-            for n in range(count):
-                other = cells.indices[first + n]
+        cell, last = cells.pointers[owner], cells.pointers[owner + 1]
+        while cell < last:
+            column = np.int64(cells.indices[cell]) if by_row else owner
+            kind, group, slot = links.kinds[column], links.groups[column], links.slots[column]
+            if kind == UNORDERED:
+                row, y = owner if by_row else np.int64(cells.indices[cell]), cells.values[cell]
+                loss += _put_unordered(lines, rows, row, columns, links, column)
+                loss -= lines[unordered.LOGITS, y]
+                for k in range(links.levels[column]):
+                    p, mean = lines[unordered.MASS, k], lines[unordered.SCORES, k]
+                    g, h = np.float32(k == y) - p, p - p * p
+                    source, sink = (slot + k, row) if by_row else (row, slot + k)
+                    add_row(g + h * mean, others.means, source, sums.linear, sink)
+                    add_row(h, others.moments, source, sums.precision, sink)
+                    if len(gradients):
+                        gradients[written] = g
+                        written += 1
+                cell += 1
+                continue
+
+            # A batch is a run of cells with one kind of link and one style.
+            count = levels = 0
+            while count < WIDTH and cell < last:
+                other = np.int64(cells.indices[cell])
                 row, column = (owner, other) if by_row else (other, owner)
-                means[n], variances[n] = _moments(rows, row, columns, links.slots[column])
-            for n in range(count):
-                other, y = cells.indices[first + n], np.int64(cells.values[first + n])
-                row, column = (owner, other) if by_row else (other, owner)
-                levels, kind, slot = links.levels[column], links.kinds[column], links.slots[column]
-                if kind == UNORDERED:
-                    loss += _unordered(work, rows, row, columns, links, column) - work[LOGITS, y]
-                    for k in range(levels):
-                        p = work[MASS, k]
-                        g, h = (k == y) - p, p * (1 - p)
-                        source, sink = (slot + k, row) if by_row else (row, slot + k)
-                        add_row(g + h * work[SCORES, k], others.means, source, sums.linear, sink)
-                        add_row(h, others.moments, source, sums.precision, sink)
-                        if len(gradients):
-                            gradients[written] = g
-                            written += 1
-                    continue
-                _ordered_logits(work, links, styles, row, column)
-                mean, variance = means[n], variances[n]
-                if kind == MULTINOMIAL:
-                    part, g, h = link_.fit_multinomial(
-                        work, links.slopes, column, levels, y, mean, variance
-                    )
-                else:
-                    part, g, h = link_.fit_cumulative(work, levels, y, mean, variance)
-                loss += part
-                sources[kept] = slot if by_row else row
-                pulls[kept], curvatures[kept] = g + h * mean, h
-                kept += 1
-                if len(gradients):
-                    gradients[written] = g
-                    written += 1
-                if levels > 2 and (links.groups[column] >= 0 or not by_row):
-                    shape = row * styles.shape[1] + links.groups[column] if by_row else column
-                    _add_shape(sums.shapes, 0, shape, work, levels, MASS, MASS)
-                    _add_observed(sums.shapes, 0, shape, y, np.float32(1))
-                    if kind == MULTINOMIAL and not by_row:
-                        _add_shape(sums.shapes, 2, shape, work, levels, LOW, HIGH)
-                        _add_observed(sums.shapes, 2, shape, y, mean)
-            add_rows(sources[:kept], pulls[:kept], others.means, sums.linear, target)
-            add_rows(sources[:kept], curvatures[:kept], others.moments, sums.precision, target)
+                if links.kinds[column] != kind or links.groups[column] != group:
+                    break
+                _put_ordered(work, count, rows, styles, row, columns, links, column)
+                work.cells[TRUTH, count] = cells.values[cell]
+                work.sources[count] = links.slots[column] if by_row else row
+                count, cell, levels = count + 1, cell + 1, max(levels, links.levels[column])
+            if kind == MULTINOMIAL:
+                loss += ordered.fit_multinomial(work.cells, work.planes, count, levels)
+            else:
+                loss += ordered.fit_cumulative(work.cells, work.planes, count, levels)
+            curved = load(work.cells, CURVATURE * WIDTH) * load(work.cells, MEAN * WIDTH)
+            store(work.cells, PULL * WIDTH, load(work.cells, SLOPE * WIDTH) + curved)
+            sources, target = work.sources[:count], owner if by_row else slot
+            add_rows(sources, work.cells[PULL], others.means, sums.linear, target)
+            add_rows(sources, work.cells[CURVATURE], others.moments, sums.precision, target)
+            if levels > 2 and (group >= 0 or not by_row):
+                shape = owner * styles.shape[1] + group if by_row else owner
+                _add_shapes(sums.shapes, shape, work, count, levels, kind == MULTINOMIAL)
+            for lane in range(count if len(gradients) else 0):
+                gradients[written] = work.cells[SLOPE, lane]
+                written += 1
     return loss
 
 
 @helper
-def _add_observed(shapes: Array, line: int, owner: int, y: int, amount: Any) -> None:
-    """`shapes[line, owner, y] += amount` in whole lanes: a scalar store would stall the next load."""
-    lane = y % WIDTH
-    place = (line * shapes.shape[1] + owner) * shapes.shape[2] + y - lane
-    add_to(shapes, place, one_lane(lane) * amount)
+def _add_shapes(
+    shapes: Array, owner: int, work: Work, count: int, levels: int, sloped: bool
+) -> None:
+    cells, planes, real = work.cells, work.planes, first_lanes(count)
+    for k in range(levels):
+        seen, mass = ordered.observed(cells, k), load(planes, at(planes, ordered.MASS, k))
+        shapes[0, owner, k] += total((seen - mass) * real)
+        shapes[1, owner, k] += total(mass * real)
+        if sloped and len(shapes) > 2:
+            error = seen * load(cells, MEAN * WIDTH) - load(planes, at(planes, ordered.LOW, k))
+            shapes[2, owner, k] += total(error * real)
+            shapes[3, owner, k] += total(load(planes, at(planes, ordered.HIGH, k)) * real)
 
 
 @kernel
@@ -197,9 +224,7 @@ def predict(
     width: int,
 ) -> None:
     """Each cell's probabilities, into the zeroed `out`. Column -1 is the last."""
-    _predict(
-        row_of, column_of, rows, styles, columns, links, out, np.zeros((LINES, width), np.float32)
-    )
+    _predict(row_of, column_of, rows, styles, columns, links, out, _scratch(styles.shape[2], width))
 
 
 @helper
@@ -211,23 +236,32 @@ def _predict(
     columns: Gaussians,
     links: ColumnLinks,
     out: Array,
-    work: Array,
+    work: Work,
 ) -> None:
-    for cell in range(len(row_of)):
-        row, column = np.int64(row_of[cell]), np.int64(column_of[cell])
-        column += len(links.kinds) if column < 0 else 0
-        levels, kind = links.levels[column], links.kinds[column]
-        if kind == UNORDERED:
-            _unordered(work, rows, row, columns, links, column)
-        else:
-            mean, variance = _moments(rows, row, columns, links.slots[column])
-            _ordered_logits(work, links, styles, row, column)
-            if kind == MULTINOMIAL:
-                link_.predict_multinomial(work, links.slopes, column, levels, mean, variance)
+    cell, last = 0, len(links.kinds) - 1
+    while cell < len(row_of):
+        first, kind, levels = cell, links.kinds[column_of[cell]], 0
+        while cell < min(first + WIDTH, len(row_of)) and links.kinds[column_of[cell]] == kind:
+            row = np.int64(row_of[cell])
+            column = last if column_of[cell] < 0 else np.int64(column_of[cell])
+            levels = max(levels, links.levels[column])
+            if kind == UNORDERED:
+                _put_unordered(work.lines, rows, row, columns, links, column)
+                for k in range(links.levels[column]):
+                    out[cell, k] = work.lines[unordered.MASS, k]
             else:
-                link_.predict_cumulative(work, levels, mean, variance)
-        mass = 0.0
-        for k in range(levels):
-            mass += work[MASS, k]
-        for k in range(levels):
-            out[cell, k] = work[MASS, k] * (1 / mass)
+                _put_ordered(work, cell - first, rows, styles, row, columns, links, column)
+            cell += 1
+        if kind == MULTINOMIAL:
+            ordered.predict_multinomial(work.cells, work.planes, levels)
+        elif kind == CUMULATIVE:
+            ordered.predict_cumulative(work.cells, work.planes, levels)
+        for done in range(first, cell):
+            mass = 0.0
+            for k in range(levels):
+                if kind != UNORDERED:
+                    out[done, k] = work.planes[ordered.MASS, k, done - first]
+                mass += out[done, k]
+            scale = 1 / mass
+            for k in range(levels):
+                out[done, k] *= scale

@@ -13,7 +13,7 @@ from catmc.kernels.pool import Pool, balanced_edges, even_edges
 from catmc.model.base import Model
 from catmc.model.factors import cellwise
 from catmc.model.factors.gaussians import Gaussians
-from catmc.model.factors.rows import ColumnSide, RowDesign, RowState, row_block
+from catmc.model.factors.rows import ColumnSide, RowDesign, RowState
 from catmc.model.storage import stored
 
 # A fixed schedule, so that a row's result does not depend on the rows folded in with it.
@@ -63,7 +63,7 @@ class FactorModel(Model):
         side = self.columns
 
         def settle(start: int, stop: int) -> tuple[Array, Array, Array]:
-            block = row_block(cells.by_row, start, stop)
+            block = cells.by_row.block(start, stop)
             given = None if features is None else features[start:stop]
             design = self.design.features(block, given, Pool())
             pull = (design[:, None, :] @ side.row_prior.natural.means)[:, 0]

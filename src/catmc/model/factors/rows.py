@@ -163,13 +163,3 @@ class ColumnSide:
 def _groups(bends: Array) -> Array:
     count, groups, _ = bends.shape
     return np.arange(count * groups, dtype=np.int32) % np.int32(groups)
-
-
-def row_block(cells: Compressed, start: int, stop: int) -> Compressed:
-    """Rows `start:stop`, without a copy of their cells."""
-    first, last = cells.pointers[start], cells.pointers[stop]
-    return Compressed(
-        cells.pointers[start : stop + 1] - first,
-        cells.indices[first:last],
-        cells.values[first:last],
-    )

@@ -42,9 +42,25 @@ class FactorTotals(NamedTuple):
 
     def learn(self, prior: FactorPrior) -> FactorPrior:
         weights = np.linalg.solve(self.gram + np.diag(prior.ridge), self.cross)
+        weights += T("over", 0.6) * (weights - prior.weights)
         scatter = self.scatter(replace(prior, weights=weights))
         covariance = (scatter + scatter.T) / (2 * self.count)
-        return FactorPrior(weights, covariance + 1e-5 * np.eye(len(scatter)), prior.ridge)
+        ridge = prior.ridge
+        if T("eb", 1) and len(ridge) > 2:
+            informed = np.clip(
+                1 - np.linalg.eigvals(prior.precision @ self.covariance).real / self.count, 1e-6, 1
+            )
+            info = informed[:, None] * np.diag(self.gram)
+            used = (info / (info + ridge)).sum(axis=0)
+            size = np.einsum("fa,fa->f", weights @ prior.precision, weights)
+            ridge = ridge.copy()
+            k = T("ebk", 640)
+            firsts = np.arange(0, len(ridge) - 2, k)
+            new = (np.add.reduceat(used[2:], firsts) + 1) / (
+                np.add.reduceat(size[2:], firsts) + 1e-3
+            )
+            ridge[2:] = np.sqrt(ridge[2:] * new.repeat(k)[: len(ridge) - 2])
+        return FactorPrior(weights, covariance + 1e-5 * np.eye(len(scatter)), ridge)
 
 
 class ShapeTotals(NamedTuple):
@@ -66,10 +82,10 @@ class ShapeTotals(NamedTuple):
         spread = np.vdot(np.linalg.inv(prior.covariance), self._scatter(prior.mean))
         return float(spread + volume - self.log_determinant) / 2
 
-    def learn(self, prior: ShapePrior, variance: float) -> ShapePrior:
-        """Each scale counts two more owners at zero with this variance, so few cannot overfit."""
-        counts = self.counts + 2.0
-        mean = self.means / counts[:, None]
-        scatter = self._scatter(mean) + 2 * variance * np.eye(mean.shape[1])
-        scatter += 2 * mean[:, :, None] * mean[:, None, :]
-        return ShapePrior(prior.basis, mean, scatter / counts[:, None, None])
+    def learn(self, prior: ShapePrior, variance: float, shared: float) -> ShapePrior:
+        """`variance` is a guess at the covariance, worth two owners; `shared` is the mean's own."""
+        identity = np.eye(prior.mean.shape[1])
+        pull = self.counts[:, None, None] * identity + prior.covariance / shared
+        mean = np.linalg.solve(pull, self.means[:, :, None])[:, :, 0]
+        scatter = self._scatter(mean) + 2 * variance * identity
+        return ShapePrior(prior.basis, mean, scatter / (self.counts[:, None, None] + 2))

@@ -1,6 +1,7 @@
 """Where a fit starts: the link from category shares, and directions from singular vectors."""
 
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,10 @@ def first_link(
             levels = len(positions)
             shares = (pooled[scale, :levels] + 0.5) / (pooled[scale].sum() + levels / 2)
             intercepts[scale, :levels] = np.log(shares)
+            # Categories start where thresholds on a Gaussian would put them.
+            order = np.argsort(positions)
+            middles = (np.cumsum(shares[order]) - shares[order] / 2)[np.argsort(order)]
+            positions = np.array([NormalDist().inv_cdf(middle) for middle in middles])
             # Rare categories get some weight, or their slopes would be huge.
             shares = 0.9 * shares + 0.1 / levels
             centred = positions - shares @ positions
@@ -74,7 +79,7 @@ def first_link(
         slopes,
         offsets,
         *lanes.zeros(2, len(scales), lanes.WIDTH),
-        prior(basis, 4 * INTERCEPT_VARIANCE),
+        prior(basis, INTERCEPT_VARIANCE),
         prior(basis, SLOPE_VARIANCE),
     )
     return link, prior(lanes.pad(basis[styled] if len(styled) else 0 * basis[:1]), STYLE_VARIANCE)

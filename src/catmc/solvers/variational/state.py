@@ -8,8 +8,10 @@ import numpy as np
 import scipy.linalg
 
 from catmc.kernels import lanes
+from catmc.kernels.compressed import Compressed, pointers_of
 from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool, even_edges
+from catmc.kernels.products import multiply
 from catmc.model.factors.cellwise import UNORDERED
 from catmc.model.factors.gaussians import Gaussians, newton, pack, unpack
 from catmc.model.factors.link import FactorLink
@@ -51,7 +53,9 @@ class Features:
         own = [np.zeros((len(counts), 0))]
         log_count = (0.0, 0.0)
         if directions:
-            weights = np.maximum(counts, 1) ** -0.5
+            # Half the mean count on top keeps rare columns from leading the singular vectors.
+            weights = (counts + counts.mean() / 2) ** -0.5
+            weights /= np.sqrt(counts @ weights**2 / len(counts))
             probed = shards.run(steps.probe_pattern)[0]
             vectors, squares = start.leading_directions(probed, weights, directions, rng)
             pattern[:] = vectors * weights[:, None] * np.sqrt(census.rows)
@@ -59,7 +63,8 @@ class Features:
             log_count = (float(mean), float(1 / np.sqrt(square - mean**2 + 0.01)))
             logs = np.log1p(counts)
             own.append(((logs - logs.mean()) / np.sqrt(logs.var() + 0.01))[:, None])
-            own.append(vectors * np.sqrt(squares * len(counts)))
+            lengths = np.sqrt((counts + counts.mean() / 2) / (counts + 1))
+            own.append(vectors * np.sqrt(squares * len(counts)) * lengths[:, None])
         if given[1] is not None:
             own.append(np.pad(given[1], ((0, 1), (0, 0))))
         design = RowDesign(pattern, log_count, given[0])
@@ -243,34 +248,56 @@ class Swept:
             new,
             link,
             self.rows.learn(side.row_prior),
-            self.styles.learn(side.style_prior, start.STYLE_VARIANCE),
+            self.styles.learn(side.style_prior, start.STYLE_VARIANCE, 1.0),
         )
         return replace(state, side=side, column_prior=prior, cost=cost + columns.divergence(prior))
 
 
 def _bend(link: FactorLink, shapes: Array, step: float) -> tuple[FactorLink, float]:
     """Update each column's intercepts and slopes, and their priors. Also returns the divergence."""
-    if link.intercepts.shape[1] and not link.intercept_prior.basis.any():
+    if not link.intercept_prior.basis.any():
         return link, 0.0
     scales, count = link.column_scale, len(link.levels)
-    order = np.argsort(scales, kind="stable")
-    counts = np.bincount(scales, minlength=count)
-    firsts = np.minimum(np.cumsum(counts) - counts, len(scales) - 1)
+    members = pointers_of(np.bincount(scales, minlength=count))
+    order = np.argsort(scales, kind="stable").astype(np.int32)
+    by_scale = Compressed(members, order, np.ones(len(scales), np.float32))
+
+    def total(values: Array) -> Array:
+        return multiply(by_scale, values, Pool())
 
     def update(
-        old: Array, prior: ShapePrior, sums: Array, share: float, variance: float
+        old: Array, prior: ShapePrior, sums: Array, share: float, variance: float, shared: float
     ) -> tuple[Array, ShapePrior, float]:
+        # A scale's mean bend moves first, by all its cells: EM alone would move it very slowly.
+        terms = prior.mean.shape[1]
+        vague = ShapePrior(
+            prior.basis, 0 * prior.mean, shared * np.eye(terms) + 0 * prior.covariance
+        )
+        each = np.arange(count, dtype=np.int32)
+        mean = vague.update(lanes.pad(prior.mean), each, total(sums[0]), total(sums[1]), share)[0]
+        prior = replace(prior, mean=mean.means[:, :terms].astype(np.float64))
         new, log_determinant = prior.update(old, scales, sums[0], sums[1], share)
-        means, moments = (np.add.reduceat(part[order], firsts, dtype=float) for part in new)
-        totals = ShapeTotals(counts, means[:, : prior.mean.shape[1]], moments, log_determinant)
-        prior = totals.learn(prior, variance)
-        return new.means, prior, totals.divergence(prior)
+        totals = ShapeTotals(
+            np.diff(members), total(new.means)[:, :terms], total(new.moments), log_determinant
+        )
+        prior = totals.learn(prior, variance, shared)
+        return new.means, prior, totals.divergence(prior) + np.sum(prior.mean**2) / (2 * shared)
 
     intercepts = update(
-        link.intercept_bends, link.intercept_prior, shapes[:2], step, start.INTERCEPT_VARIANCE
+        link.intercept_bends,
+        link.intercept_prior,
+        shapes[:2],
+        step * T("is", 0.8),
+        start.INTERCEPT_VARIANCE,
+        0.2,
     )
     slopes = update(
-        link.slope_bends, link.slope_prior, shapes[2:], step * T("ss", 0.5), start.SLOPE_VARIANCE
+        link.slope_bends,
+        link.slope_prior,
+        shapes[2:],
+        step * T("ss", 0.5),
+        start.SLOPE_VARIANCE,
+        T("sh", 0.02),
     )
     link = replace(
         link,
