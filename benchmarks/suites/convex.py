@@ -1,17 +1,18 @@
 """The convex estimator against cvxpy with SCS, and against softImpute.
 
-Cases: n30, n100, n200 (small problems), ml100k, ml1m, large (50,000 x 20,000, generated).
+Cases: n30, n100, n200 (small problems), ml100k, ml1m.
 """
 
 import sys
 
 import numpy as np
 
-from benchmarks.ratings import ratings_split, write_split
+from benchmarks.ratings import ratings_split
 from catmc.links import MultinomialLogit
 from catmc.theory import simulate
 
 LINK = MultinomialLogit([-1, -0.25, 0, -0.25, -1], [-2, -1, 0, 1, 2])
+SPLITS = {"ml100k": "ml100k-95", "ml1m": "ml1m"}
 OURS = "ours/convex.py"
 FIGURES = ("gap", "iterations", "radius", "bound", "rank", "rmse", "log_loss")
 
@@ -20,24 +21,27 @@ def run(bench):
     for size in (30, 100, 200):
         if bench.wants(f"n{size}"):
             small_problem(bench, size)
-    cases = [case for case in ("ml100k", "ml1m", "large") if bench.wants(case)]
-    if not cases:
-        return
-    train, test = ratings_split(bench, "ml100k-95")
-    name = "softImpute, four penalties, MovieLens 100K"
-    unit = bench.run(name, "peers/softimpute.R", train=train, test=test)
+    cases = [case for case in SPLITS if bench.wants(case)]
+    unit = unit_of_time(bench) if cases else None
     for case in cases:
-        files = {"ml100k": "ml100k-95", "ml1m": "ml1m"}
-        train, test = ratings_split(bench, files[case]) if case in files else generated(bench)
-        data = {"train": train, "test": test, "choice": bench.scratch / f"{case}.npz"}
-        chosen = bench.run("choosing link, bound and radius", OURS, task="choose", **data)
-        results = [unit, chosen]
-        if chosen:
-            results.append(bench.run("one solve", OURS, task="solve", **data))
-            name = "one solve, in a tight box"
-            results.append(bench.run(name, OURS, task="solve", bound=1.5, **data))
-        results.append(bench.run("no options, tuning included", OURS, task="default", **data))
-        bench.show(case, results, FIGURES)
+        ratings(bench, case, *ratings_split(bench, SPLITS[case]), unit)
+
+
+def unit_of_time(bench):
+    train, test = ratings_split(bench, SPLITS["ml100k"])
+    name = "softImpute, four penalties, MovieLens 100K"
+    return bench.run(name, "peers/softimpute.R", train=train, test=test)
+
+
+def ratings(bench, case, train, test, unit):
+    data = {"train": train, "test": test, "choice": bench.scratch / f"{case}.npz"}
+    chosen = bench.run("choosing link, bound and radius", OURS, task="choose", **data)
+    results = [unit, chosen]
+    if chosen:
+        results.append(bench.run("one solve", OURS, task="solve", **data))
+        results.append(bench.run("one solve, bound 1.5", OURS, task="solve", bound=1.5, **data))
+    results.append(bench.run("no options, tuning included", OURS, task="default", **data))
+    bench.show(case, results, FIGURES)
 
 
 def small_problem(bench, size):
@@ -66,11 +70,3 @@ def generated_problem(bench, size):
     limits = {"bound": abs(matrix).max(), "radius": np.linalg.svdvals(matrix).sum()}
     np.savez(path, truth=matrix, **link, **cells, **limits)
     return path
-
-
-def generated(bench, held=50_000):
-    """Five million cells of a matrix of rank 10, spread unevenly as ratings are."""
-    truth = simulate((50_000, 20_000), 10, LINK, 5_010_000 + held, sampling="heavy-tailed")
-    lines = np.column_stack(truth.observations().cells.triples())
-    lines = np.random.default_rng(0).permutation(lines)
-    return write_split(bench, "large", lines[held:], lines[:held])

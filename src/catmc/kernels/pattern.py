@@ -1,6 +1,7 @@
 """A fixed set of cells, and products with a sparse matrix on it whose values keep changing.
 
 Padded float32 arrays take the vector kernels; float64 arrays, of any width, take exact ones.
+A pattern that covers much of its matrix is multiplied by BLAS, zeros and all.
 """
 
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from catmc.kernels.compressed import Compressed, pointers_of
 from catmc.kernels.jit import Array, kernel
 from catmc.kernels.pool import Pool, even_edges
 from catmc.kernels.products import dot
+
+_BLOCK = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,22 +59,51 @@ class Pattern:
 
     def sample(self, left: Array, right: Array, pool: Pool) -> Array:
         """`left @ right.T` at the cells."""
-        return sample(self.rows, self.columns, left, right, pool)
+        if not self._is_full:
+            return sample(self.rows, self.columns, left, right, pool)
+        whole = np.empty(self.shape, left.dtype)
+        pool.blocks(
+            lambda a, b: np.matmul(left[a:b], right.T, whole[a:b]), even_edges(len(left), _BLOCK)
+        )
+        return whole.take(self._keys).astype(np.float64, copy=False)
 
     def add_product(self, values: Array, dense: Array, out: Array, pool: Pool) -> None:
         """`out += S @ dense`, where S has these values."""
-        if dense.dtype == np.float64:
+        if self._is_full:
+            _add_dense(self._spread(values), dense, out, pool)
+        elif dense.dtype == np.float64:
             out += self.matrix(values) @ dense
         else:
             products.multiply(Compressed(self.pointers, self.columns, values), dense, pool, out)
 
     def add_transposed_product(self, values: Array, dense: Array, out: Array, pool: Pool) -> None:
         """`out += S.T @ dense`."""
-        if dense.dtype == np.float64:
+        if self._is_full:
+            _add_dense(self._spread(values).T, dense, out, pool)
+        elif dense.dtype == np.float64:
             out += self.matrix(values).T @ dense
         else:
             pointers, rows, places = self._transpose
             products.multiply(Compressed(pointers, rows, values.take(places)), dense, pool, out)
+
+    @property
+    def _is_full(self) -> bool:
+        return 3 * len(self) > self.shape[0] * self.shape[1]
+
+    @cached_property
+    def _keys(self) -> Array:
+        return self.keys()
+
+    def _spread(self, values: Array) -> Array:
+        whole = np.zeros(self.shape, values.dtype)
+        whole.reshape(-1)[self._keys] = values
+        return whole
+
+
+def _add_dense(whole: Array, dense: Array, out: Array, pool: Pool) -> None:
+    pool.blocks(
+        lambda a, b: np.add(out[a:b], whole[a:b] @ dense, out[a:b]), even_edges(len(out), _BLOCK)
+    )
 
 
 def sample(rows: Array, columns: Array, left: Array, right: Array, pool: Pool) -> Array:

@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from catmc.kernels.jit import Array
-from catmc.kernels.pattern import Pattern
+from catmc.kernels.pattern import Pattern, sample
 from catmc.kernels.pool import Pool
 
 _MOST_ITERATIONS = 200
-_LINE_STEPS = 30
+_LINE_STEPS = 16
 
 
 def fold_rows(
@@ -33,20 +33,21 @@ def fold_rows(
     diagonal = penalties + pattern.matrix(np.full(len(pattern), curvature)) @ right**2
     left, direction, previous = np.zeros((3, count, right.shape[1]))
     scores, energy = np.zeros(len(pattern)), np.ones(count)
-    slopes, moving = slopes_at(scores), np.ones(count, bool)
+    slopes, moving, stuck = slopes_at(scores), np.ones(count, bool), np.zeros(count, int)
     for _ in range(_MOST_ITERATIONS):
         gradient = pattern.matrix(slopes) @ right + penalties * left
         scaled = gradient / diagonal
         memory = np.maximum(_dots(scaled, gradient - previous) / energy, 0)  # Polak-Ribiere
         previous, energy = gradient, _dots(scaled, gradient) + 1e-300
-        moving &= energy > 1e-7
+        moving &= (energy > 1e-7) & (stuck < 3)
         if not moving.any():
             break
         direction = memory[:, None] * direction - scaled
-        direction = np.where((_dots(direction, gradient) < 0)[:, None], direction, -scaled)
+        downhill = _dots(direction, gradient) < -0.1 * energy
+        direction = np.where(downhill[:, None], direction, -scaled)
         direction[~moving] = 0
-        along = pattern.sample(direction, right, pool)
-        lengths, slopes = _search(
+        along = sample(pattern.rows, pattern.columns, direction, right, pool)
+        lengths, slopes, found = _search(
             pattern.rows,
             lambda moves, scores=scores: slopes_at(scores + moves),  # type: ignore[misc]
             along,
@@ -55,6 +56,7 @@ def fold_rows(
             _dots(direction, penalties * direction),
         )
         left += lengths[:, None] * direction
+        stuck += ~found  # at a corner of the loss, the gradient never gets small
         scores = scores + lengths[pattern.rows] * along
     return np.asarray(left)
 
@@ -66,8 +68,11 @@ def _search(
     start: Array,
     linear: Array,
     quadratic: Array,
-) -> tuple[Array, Array]:
-    """Each row's step length, at which the derivative along its line, `start` at 0, is small."""
+) -> tuple[Array, Array, Array]:
+    """Each row's step length, the slopes there, and whether it met the aim.
+
+    The aim is a small derivative along the row's line, where at length 0 it is `start`.
+    """
     low, at_low = np.zeros(len(start)), start
     high, at_high = np.full((2, len(start)), np.inf)
     guess = np.ones(len(start))
@@ -85,7 +90,7 @@ def _search(
             high, at_high = np.where(short, high, lengths), np.where(short, at_high, value)
             between = low + (high - low) * np.clip(at_low / (at_low - at_high), 0.1, 0.9)
         guess = np.where(done, lengths, np.where(np.isinf(high), onward, between))
-    return lengths, slopes
+    return lengths, slopes, done
 
 
 def _dots(left: Array, right: Array) -> Array:

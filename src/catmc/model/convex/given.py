@@ -76,7 +76,7 @@ class LinkLoss(Loss):
         self.pattern, self.link, self.categories, self.box = pattern, link, categories, box
         self.convex = link.log_concave
         self.curvature, self._peaks = _survey(link, box)
-        self._grid = self._table = self._falls = self._tilts = np.zeros(0)
+        self._grid, self._table, self._falls, self._tilts = np.zeros((4, 0))
 
     def value(self, scores: Array, pool: Pool) -> float:
         return -sum(

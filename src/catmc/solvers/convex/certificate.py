@@ -52,12 +52,14 @@ def feasible_point(
 ) -> Feasible:
     """Clip `left @ right.T` to the box, then shrink it toward the anchor until it is in the ball.
 
-    `spill` bounds the nuclear norm of what clipping changes outside the support.
+    `spill` bounds the nuclear norm of what clipping changes outside the support. The factors
+    are scaled in place.
     """
     pattern, (lower, upper) = support.pattern, program.box
     scores = pattern.sample(left, right, pool)
     clipped = scores.clip(lower, upper)
-    norm = float(np.linalg.norm(left, axis=0) @ np.linalg.norm(right, axis=0)) + spill
+    lengths = [np.sqrt(np.einsum("ik,ik->k", side, side)) for side in (left, right)]
+    norm = float(lengths[0] @ lengths[1]) + spill  # by the triangle inequality
     places = np.flatnonzero(scores != clipped)
     if len(places) and math.prod(pattern.shape) * min(pattern.shape) <= _DENSE_WORK:
         norm = float(np.linalg.svdvals((left @ right.T).clip(lower, upper)).sum())
@@ -74,8 +76,10 @@ def feasible_point(
         np.clip(kept * end + shift if kept else shift, lower, upper) for end in program.box
     )
     shrunk = (kept * clipped[support.observed] + shift).clip(low, high)
-    root, limits = math.sqrt(kept), (float(low), float(high))
-    return Feasible(root * left, root * right, shift, limits, program.loss.value(shrunk, pool))
+    left *= math.sqrt(kept)
+    right *= math.sqrt(kept)
+    limits = float(low), float(high)
+    return Feasible(left, right, shift, limits, program.loss.value(shrunk, pool))
 
 
 def duality_gap(

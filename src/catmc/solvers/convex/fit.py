@@ -60,6 +60,7 @@ def fit_convex(
         assert learner is not None
         program = Program(learner.loss, radius, box)
     solver = Splitting(program, rng, pool, start, weight)
+    del start
     if learner is not None:
         try:
             # The links keep their shape, for which the calibration was made.
@@ -124,7 +125,8 @@ def _model(cells: Cells, program: Program, outcome: Outcome, response: Response)
 
 
 def _average(left: Array, cells: Cells) -> Array:
-    return np.asarray(left[np.diff(cells.by_row.pointers) > 0].mean(axis=0))
+    answered = np.diff(cells.by_row.pointers) > 0
+    return np.asarray(answered @ left / answered.sum())
 
 
 def _report(model: ConvexModel, outcome: Outcome) -> FitReport:

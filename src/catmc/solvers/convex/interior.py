@@ -22,6 +22,7 @@ from catmc.solvers.convex.program import Outcome, Program
 
 # Its memory grows as the fourth power of rows + columns: this many take about 3 GB.
 MOST_ROWS_AND_COLUMNS = 120
+_TIGHT = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 
 
 def check_size(shape: tuple[int, int]) -> None:
@@ -53,7 +54,7 @@ def solve_interior(program: Program, tol: float, rng: np.random.Generator, pool:
             objective = _quadratic_loss(cp, loss, observed, scores, pool)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the certificate judges its accuracy
-            cp.Problem(cp.Minimize(objective), [ball, *walls.values()]).solve(cp.CLARABEL)
+            cp.Problem(cp.Minimize(objective), [ball, *walls.values()]).solve(cp.CLARABEL, **_TIGHT)
         if variable.value is None:
             raise InputError("Clarabel could not solve this problem. Use the default solver.")
         move, length = variable.value.clip(lower, upper) - matrix, 1.0

@@ -57,7 +57,7 @@ class Splitting:
         self.program, self.rng, self.pool = program, rng, pool
         loss = program.loss
         matrix = _constant(program) if start is None else start
-        scores = matrix.sample(loss.pattern.rows, loss.pattern.columns, pool)
+        scores = matrix.sample(loss.pattern, pool)
         point = scores.clip(*program.box)
         slopes = loss.slopes(point, pool)
         loss.recentre(point, slopes)
@@ -94,7 +94,7 @@ class Splitting:
         matrix, moved = thresholding.project(
             state.matrix, pattern, sparse, program.radius, self.rng, self.pool
         )
-        scores = matrix.sample(pattern.rows, pattern.columns, self.pool)
+        scores = matrix.sample(pattern, self.pool)
         pull = state.scores - scores
         pull += sparse
         changed = float(np.linalg.norm(sparse - state.sparse))
@@ -141,8 +141,7 @@ class Splitting:
         places = np.searchsorted(keys, fresh)
         keys = np.insert(keys, places, fresh)
         pattern = Pattern.from_keys(keys, old.shape)
-        added = Pattern.from_keys(fresh, old.shape)
-        scores = state.matrix.sample(added.rows, added.columns, self.pool)
+        scores = state.matrix.sample(Pattern.from_keys(fresh, old.shape), self.pool)
         additions = scores, 0 * scores, 0 * scores, scores.clip(*program.box)
         arrays = [np.insert(a[kept], places, b) for a, b in zip(state[3:], additions, strict=True)]
         support = Support(pattern, np.searchsorted(keys, observed.keys()))
@@ -190,6 +189,7 @@ class Splitting:
                 trace[-1] = gap.proven if gap.proven <= tol else gap.estimate
                 if gap.proven <= tol:
                     return point, gap.proven, "optimal"
+                del point
                 multiple = 1.25 * max(gap.estimate, tol) / max(size, 1e-300)
                 wait, last_try = max(wait, len(trace) // 4), len(trace)
                 if len(trace) >= 200:

@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dpotrf
 
 from catmc.kernels import lanes
 from catmc.kernels.jit import Array
-from catmc.kernels.pattern import Pattern, sample
+from catmc.kernels.pattern import Pattern
 from catmc.kernels.pool import Pool, even_edges
 
 _BLOCK = 2048
@@ -41,8 +41,8 @@ class LowRank(NamedTuple):
         roots = np.sqrt(self.values[: self.rank]).astype(dtype)
         return self.left[:, : self.rank] * roots, self.right[:, : self.rank] * roots
 
-    def sample(self, rows: Array, columns: Array, pool: Pool) -> Array:
-        return sample(rows, columns, self.left, _scaled(self.right, self.values), pool)
+    def sample(self, pattern: Pattern, pool: Pool) -> Array:
+        return pattern.sample(self.left, _scaled(self.right, self.values), pool)
 
     def as_type(self, dtype: Any) -> "LowRank":
         if dtype == self.left.dtype:

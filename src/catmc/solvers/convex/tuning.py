@@ -9,6 +9,7 @@ import numpy as np
 
 from catmc.data.cells import Cells
 from catmc.kernels.jit import Array
+from catmc.kernels.pattern import Pattern
 from catmc.kernels.pool import Pool
 from catmc.model.convex.given import GivenLink
 from catmc.model.convex.learned import ColumnLinks
@@ -171,7 +172,8 @@ class Path:
         state, response = self.solver.state, self.plain
         rows, columns, categories = self.held.triples()
         owners, slots = response.slots(columns)
-        scores = state.matrix.sample(rows[owners], slots.astype(np.int32), self.pool).clip(*box)
+        pattern = Pattern(rows[owners], slots.astype(np.int32), self.solver.program.shape)
+        scores = state.matrix.sample(pattern, self.pool).clip(*box)
         parameters, weights, offsets = None, np.ones(0), np.zeros(self.held.shape[0])
         if self.learner is not None and isinstance(response, ColumnLinks):
             parameters, links = self.learner.parameters, self.learner.links
