@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from catmc.cli.source import Source, split_names
+from catmc.completers.cluster.bulk import predictor_of
 from catmc.completers.cluster.tasks import Cluster
+from catmc.completers.predictor import Predictor
+from catmc.completers.state import State
 from catmc.data.frames import Column, to_arrow
 from catmc.data.partitioned import Partitioned
 from catmc.data.scale import Scale
@@ -17,6 +22,7 @@ from catmc.errors import InputError, require
 from catmc.files.long import read_ids
 from catmc.files.partitions import PartitionedDocument
 from catmc.kernels.jit import Array
+from catmc.model import storage
 from catmc.schema import ColumnSchema, Schema
 from catmc.schema.naming import stated_columns
 from catmc.schema.reading import read_values
@@ -45,6 +51,13 @@ def connected(address: str) -> Iterator[Cluster]:
             ) from None
 
 
+def open_model(path: str | Path) -> Predictor:
+    """A saved model whose rows are read from the file only when they are used."""
+    for method in ("default", "convex"):  # each registers the classes that its files name
+        import_module(f"catmc.completers.{method}")
+    return predictor_of(storage.read(path, State.from_content, mapped=True))
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ParquetRatings(Partitioned):
     """Its ids and values are read by the same rules as those of a file on one machine."""
@@ -67,7 +80,7 @@ class ParquetRatings(Partitioned):
         frame = dask.from_map(
             _frame, document.parts(), args=[positions], meta=meta, enforce_metadata=False
         )
-        policy = source.duplicates.value
+        policy: Any = source.duplicates.value
         return cls(
             frame, tuple(meta.columns), None, policy, document=document, stated=stated[positions[2]]
         )

@@ -1,13 +1,25 @@
 """`catmc fit`: a model file, for `predict`, `top` and `complete --model`."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from catmc.cli import options
-from catmc.cli.console import session
+from catmc.cli.console import counted, session
 from catmc.cli.source import Source, check_outputs, reads_data
 from catmc.errors import InputError
+
+if TYPE_CHECKING:
+    from catmc.completers.base import BaseCompleter
+    from catmc.data.vocabulary import Vocabulary
+
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers see the same files."),
+]
 
 
 @reads_data
@@ -24,38 +36,89 @@ def fit(
     max_time: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Stop then, and keep the model so far.")
     ] = None,
+    max_rank: Annotated[
+        int | None, Option(min=0, metavar="N", help="A limit on the rank, and so on memory.")
+    ] = None,
     quick: Annotated[bool, Option("--quick", help="Trade a little accuracy for speed.")] = False,
     rows: Annotated[
         bool,
         Option("--rows/--no-rows", help="Whether the model holds each row's id and cells."),
     ] = True,
+    checkpoint: Annotated[
+        bool,
+        Option(help="Whether a long fit keeps MODEL.checkpoint, to resume from if it is killed."),
+    ] = True,
+    checkpoint_every: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="The time between checkpoints.")
+    ] = 60,
+    scheduler: Scheduler = None,
 ) -> None:
     """Fit a model and save it. Ctrl-C stops the fit early, and still saves it."""
     check_outputs([output], [source.file, source.schema, row_features, column_features])
     if output == "-":
         raise InputError("A model cannot go to standard output. Name a file with -o.")
-    if method == "convex" and (quick or row_features or column_features):
-        raise InputError("--quick and features belong to the default method. Leave out --method.")
+    settings: dict[str, Any] = {"max_time": max_time}
+    if method == "auto":
+        settings |= {"quick": quick, "max_rank": max_rank}
+    elif quick or row_features or column_features or scheduler or max_rank is not None:
+        raise InputError(
+            "--quick, --max-rank, --scheduler and features belong to the default method. "
+            "Leave out --method."
+        )
+    device = Path(output).exists() and not Path(output).is_file()
+    if method == "auto" and checkpoint and scheduler is None and not device:
+        settings |= {"checkpoint": f"{output}.checkpoint", "checkpoint_every": checkpoint_every}
+    features = {
+        "row_features": partial(_features, row_features, source),
+        "column_features": partial(_features, column_features, source),
+    }
     with session(source.quiet) as tell:
-        from catmc.cli.summary import describe_file, describe_fit
-        from catmc.files import ReadOptions, open_document
-        from catmc.files.long import read_features
+        from catmc.cli.summary import describe_fit
 
-        data = source.load()
-        tell(*describe_file(data))
-        sides = {
-            "row_features": (row_features, data.observations.rows),
-            "column_features": (column_features, data.observations.columns),
-        }
-        features = {
-            side: read_features(open_document(path, ReadOptions(encoding=source.encoding)), ids)
-            for side, (path, ids) in sides.items()
-            if path is not None
-        }
-        settings: dict[str, Any] = {"max_time": max_time} | ({"quick": True} if quick else {})
-        fittable = data.fittable
-        del data  # a large file's bytes need not stay in memory during the fit
-        model = source.fit(fittable, method, settings, **features)
-        model.save(output, rows=rows)
+        if scheduler is None:
+            model = _fit_here(source, method, settings, features, tell)
+            model.save(output, rows=rows)
+        else:
+            from catmc.cli.cluster import ParquetRatings, connected
+
+            ratings: Any = ParquetRatings.open(source)
+            with connected(scheduler) as cluster:
+                model = source.fit(ratings, method, settings, **features)
+                model.save(output, rows=rows)
+                cells, workers = int(model._fit.columns.counts.sum()), len(cluster.workers())
+                tell(f"Fitted {counted(cells, 'cell')} on {counted(workers, 'worker')}.")
         held = "every row's id and cells (--no-rows leaves them out)" if rows else "no rows"
         tell(*describe_fit(model), f"Wrote {output}, which holds {held}.")
+
+
+def _fit_here(
+    source: Source,
+    method: str,
+    settings: dict[str, Any],
+    features: dict[str, Any],
+    tell: Callable[..., None],
+) -> "BaseCompleter":
+    from catmc.cli.summary import describe_file
+    from catmc.completers.memory import check_reading
+
+    # Parquet says how many lines it has, so a job that is far too large need not be read.
+    if source.long and (source.file.endswith(".parquet") or Path(source.file).is_dir()):
+        check_reading(source.file, source.open().row_count)
+    data = source.load()
+    tell(*describe_file(data))
+    sides = zip(features, (data.observations.rows, data.observations.columns), strict=True)
+    frames = {side: frame for side, ids in sides if (frame := features[side](ids)) is not None}
+    fittable = data.fittable
+    del data  # a large file's bytes need not stay in memory during the fit
+    if "checkpoint" in settings and Path(settings["checkpoint"]).is_file():
+        tell(f"Found {settings['checkpoint']}, from a fit that did not finish.")
+    return source.fit(fittable, method, settings, **frames)
+
+
+def _features(path: str | None, source: Source, ids: "Vocabulary") -> Any:
+    from catmc.files import ReadOptions, open_document
+    from catmc.files.long import read_features
+
+    if path is None:
+        return None
+    return read_features(open_document(path, ReadOptions(encoding=source.encoding)), ids)

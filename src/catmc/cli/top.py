@@ -1,16 +1,22 @@
 """`catmc top`: each row's best unobserved columns, from a saved model."""
 
+from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from catmc.cli import options
 from catmc.cli.console import counted, session
+from catmc.cli.fit import Scheduler
 from catmc.cli.source import check_outputs
 from catmc.errors import InputError
 
 if TYPE_CHECKING:
+    from catmc.completers.predictor import Predictor
     from catmc.data.vocabulary import Vocabulary
+
+_TASK_CELLS = 1 << 28  # rows times columns that a worker ranks in one task, in about a second
 
 
 def top(
@@ -27,24 +33,47 @@ def top(
         int | None,
         Option(min=0, metavar="N", help="Columns with fewer cells rank last. By default, 20."),
     ] = None,
+    scheduler: Scheduler = None,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
 ) -> None:
     """List each row's best unobserved columns, by expected value."""
     check_outputs([output], [model, rows, candidates])
-    with session(quiet) as tell:
+    with session(quiet) as tell, ExitStack() as stack:
         from catmc.completers.recipes import load
-        from catmc.files import save_table, writing
+        from catmc.files import writing
+        from catmc.files.partitions import save_tables
 
-        completer = load(model, n_jobs=threads)
+        completer: Predictor
+        if scheduler is None:
+            completer = load(model, n_jobs=threads)
+        else:
+            from catmc.cli.cluster import connected, open_model
+
+            completer, cluster = open_model(model), stack.enter_context(connected(scheduler))
         fitted = completer.observations_
         if not len(fitted.rows) and rows is None:
             raise InputError(f"{model} was saved without its rows. Fit it again with --rows.")
-        wanted = _listed_ids(rows, fitted.rows), _listed_ids(candidates, fitted.columns)
-        table = completer.top(count, *wanted, min_count=min_count)
+        wanted, among = _listed_ids(rows, fitted.rows), _listed_ids(candidates, fitted.columns)
+        if scheduler is None or wanted is not None:
+            tables: Any = [completer.top(count, wanted, among, min_count)]
+        else:
+            step = max(1, _TASK_CELLS // max(len(fitted.columns), 256 * count))
+            spans = [slice(first, first + step) for first in range(0, len(fitted.rows), step)]
+            asked = cluster.send((Path(model).resolve(), count, among, min_count))
+            tables = cluster.stream(_some_rows, spans, asked)
         with writing(output) as path:
-            remarks = save_table(table, path)
-        tell(f"Listed {counted(table.num_rows, 'cell')}.", *remarks)
+            lines, remarks = save_tables(tables, path)
+        tell(f"Listed {counted(lines, 'cell')}.", *remarks)
+
+
+def _some_rows(span: slice, asked: tuple[Path, int, Any, int | None]) -> Any:
+    """A worker's task."""
+    from catmc.cli.cluster import open_model
+
+    path, count, among, min_count = asked
+    completer = open_model(path)
+    return completer.top(count, completer.observations_.rows.ids[span], among, min_count)
 
 
 def _listed_ids(path: str | None, known: "Vocabulary") -> Any:

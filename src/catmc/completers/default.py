@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+from catmc import __version__
 from catmc.completers import drawing
 from catmc.completers.base import BaseCompleter
 from catmc.completers.cluster import bulk, fitting
@@ -93,7 +94,7 @@ class Completer(BaseCompleter):
         elif self.checkpoint is None:
             solution = local.solve(problem, settings, seed, pool, monitor)
         else:
-            options = replace(settings, max_rank=wanted), seed
+            options = replace(settings, max_rank=wanted), seed, __version__
             checkpoint = Checkpoint(self.checkpoint, self.checkpoint_every, problem, options)
             solution = local.solve(problem, settings, seed, pool, monitor, checkpoint)
             checkpoint.remove()

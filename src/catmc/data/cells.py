@@ -76,9 +76,9 @@ class Cells:
     ) -> Self:
         """From cells in any order. Repeats stay, side by side and in the order given."""
         by_column = group(
-            np.require(columns, np.int32, "CW"),
-            np.require(rows, np.int32, "CW"),
-            np.require(categories, layout.code_type, "CW"),
+            np.require(columns, np.int32, ["C", "W"]),
+            np.require(rows, np.int32, ["C", "W"]),
+            np.require(categories, layout.code_type, ["C", "W"]),
             len(layout.column_scale),
         )
         return cls(transpose(by_column, n_rows), layout)

@@ -120,7 +120,7 @@ class Observations:
 
     def scale_of(self, column: int) -> Scale:
         """The scale of the column at this position."""
-        return self.scales[self.cells.layout.column_scale[column]]
+        return self.scales[int(self.cells.layout.column_scale[column])]
 
     def select(self, keep: Array) -> Self:
         """The cells marked in the boolean `keep` (row order), with the same ids and scales."""

@@ -1,7 +1,9 @@
-"""Parquet in many files or row groups, read whole or in parts."""
+"""Tables too large for one piece: Parquet read in parts, and output written as it comes."""
 
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import pyarrow.dataset as ds
 from catmc.data.frames import Changes, Column, encode
 from catmc.errors import InputError
 from catmc.files.document import Document
+from catmc.files.saving import format_of, save_table
 
 PART_LINES = 1 << 21
 
@@ -28,6 +31,7 @@ class PartitionedDocument(Document):
     @classmethod
     def open(cls, path: str | Path) -> "PartitionedDocument":
         """Files whose names start with _ or . are left out, and key=value folders are columns."""
+
         with _reading(str(path)):
             document = cls(str(path), ds.dataset(Path(path).resolve(), partitioning="hive"))
         if not document.row_count:
@@ -36,6 +40,7 @@ class PartitionedDocument(Document):
 
     def parts(self) -> list["PartitionedDocument"]:
         """Runs of row groups, in order, each of about `PART_LINES` lines at most."""
+
         whole, parts = self._dataset, []
         for file in whole.get_fragments():
             runs: dict[int, list[int]] = {}
@@ -65,6 +70,37 @@ class PartitionedDocument(Document):
 
     def write(self, changes: Changes, path: Path) -> None:
         raise InputError(f"{self.name} is in many parts, so it cannot be written as it is.")
+
+
+def save_tables(tables: Iterable[Any], path: Path) -> tuple[int, list[str]]:
+    """`save_table` for one or more tables with the same columns. Also counts their lines.
+
+    Parquet and text are written a table at a time; the other formats need them all at once.
+    """
+    tables = iter(tables)
+    first, lines = next(tables), 0
+    if format_of(path) == "parquet":
+        from pyarrow.parquet import ParquetWriter
+
+        # A dictionary of probabilities, which seldom repeat, costs time and saves nothing.
+        coded = [one.name for one in first.schema if not pa.types.is_floating(one.type)]
+        with ParquetWriter(path, first.schema, use_dictionary=coded) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+                lines += len(table)
+        return lines, []
+    if format_of(path) != "text":
+        whole = pa.concat_tables([first, *tables])
+        return len(whole), save_table(whole, path)
+    remarks, lines = save_table(first, path), len(first)
+    with tempfile.TemporaryDirectory() as folder, path.open("ab") as sink:
+        part = Path(folder, path.name)
+        save_table(first[:0], part)
+        header = part.stat().st_size
+        for table in tables:
+            remarks, lines = remarks + save_table(table, part), lines + len(table)
+            sink.write(memoryview(part.read_bytes())[header:])
+    return lines, list(dict.fromkeys(remarks))
 
 
 @contextmanager

@@ -62,10 +62,15 @@ def _top_request(state: State, options: dict[str, Any]) -> tuple[ClusterStore, F
 
 def _top(block: Block, asked: tuple[State, dict[str, Any]]) -> Any:
     state, options = asked
+    rows = rows_of(block, state.store.settled)
+    return predictor_of(replace(state, store=RowStore(rows))).top(**options)
+
+
+def predictor_of(state: State) -> Predictor:
+    """For use inside a task, which has one thread."""
     predictor = Predictor()
-    predictor.n_jobs = 1
-    predictor._state = replace(state, store=RowStore(rows_of(block, state.store.settled)))
-    return predictor.top(**options)
+    predictor.n_jobs, predictor._state = 1, state
+    return predictor
 
 
 def _top_frame(block: Block, asked: tuple[State, dict[str, Any]]) -> Any:

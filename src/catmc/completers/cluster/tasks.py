@@ -111,7 +111,7 @@ class Cluster:
         A list of the same length is placed the same way, so shards stay where they are.
         """
         count, workers = len(lists[0]), self.workers()
-        threads = [address for address, many in workers.items() for _ in range(many)] or [None]
+        threads = [address for address, many in workers.items() for _ in range(many)] or [""]
         futures = []
         for address, run in groupby(range(count), lambda k: threads[k * len(threads) // count]):
             places = list(run)

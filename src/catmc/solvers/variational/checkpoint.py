@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from catmc import __version__
 from catmc.errors import InputError
 from catmc.kernels.jit import Array
 from catmc.model import storage
@@ -129,10 +128,10 @@ class Checkpoint:
         if isinstance(problem.start, FactorModel):
             arrays += [problem.start.means, *problem.start.columns.factors]
         shapes = [None if array is None else (array.shape, array.dtype.str) for array in arrays]
-        digest = hashlib.sha256(repr((__version__, self._options, shapes)).encode())
+        digest = hashlib.sha256(repr((self._options, shapes)).encode())
         for array in arrays:
             if array is not None:
-                digest.update(np.ascontiguousarray(array))
+                digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
