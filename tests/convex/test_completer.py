@@ -51,6 +51,16 @@ def test_a_given_link_puts_every_column_on_one_scale():
     assert not filled.isna().any(axis=None) and filled["note"].equals(table["note"])
 
 
+@pytest.mark.parametrize("labels", [(1, 2, 9), (-1, 0, 1), (-9, 1, 2), (1, 2, 99), (0.5, 1, 1.5)])
+def test_a_given_link_sees_every_cell_whatever_its_label(labels):
+    table = np.array([np.nan, *labels])[np.nan_to_num(TABLE).astype(int)]
+    options = {"link": LINK, "radius": 60}
+    np.testing.assert_array_equal(
+        ConvexCompleter(**options).fit(table).latent(),
+        ConvexCompleter(**options).fit(TABLE).latent(),
+    )
+
+
 @pytest.mark.parametrize(
     "link", [None, LINK, CumulativeLogit([-1, 1], 2), CumulativeProbit([-1, 1]), mood_link(3)]
 )
@@ -155,6 +165,9 @@ def test_what_it_cannot_do_is_refused():
         ConvexCompleter().fit(np.full((3, 3), np.nan))
     with pytest.raises(InputError, match="interior solver takes at most"):
         ConvexCompleter(link=LINK, solver="interior").fit(np.tile(TABLE, (3, 3)))
+    with pytest.raises(InputError, match="Group rare categories"):
+        towns = pd.Categorical(np.arange(60_000) % 2000)
+        ConvexCompleter().fit(pd.DataFrame({"town": towns}))
     with pytest.raises(InputError, match="no features"):
         features = pd.DataFrame({"id": range(60), "age": TRUTH[:, 0]})
         ConvexCompleter().fit(TABLE, row_features=features)

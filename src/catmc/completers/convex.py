@@ -16,7 +16,7 @@ from catmc.kernels.pool import Pool, open_pool
 from catmc.links import Link, ProbabilityTable
 from catmc.model.convex import Certificate, ConvexModel
 from catmc.model.convex.response import Box
-from catmc.schema import Reading, Schema, State, read_table, reread_table
+from catmc.schema import ColumnSchema, Reading, Schema, State, read_table, reread_table
 from catmc.solvers.convex.fit import fit_convex
 from catmc.solvers.convex.interior import check_size
 from catmc.solvers.convex.settings import Settings
@@ -24,6 +24,7 @@ from catmc.solvers.monitor import Monitor
 from catmc.solvers.problem import Problem, Solution
 
 MOST_LATENT_ENTRIES = 1 << 28
+MOST_UNFOLDED_SCORES = 100_000_000  # each takes about 100 bytes while the solver runs
 
 
 class ConvexCompleter(BaseCompleter):
@@ -117,7 +118,9 @@ class ConvexCompleter(BaseCompleter):
 
     def _read(self, table: Any, schema: Any, missing: Sequence[Any]) -> Reading:
         reading = read_table(table, schema=schema, missing=missing)
-        return reading if self.link is None else _on_one_scale(table, reading, Schema.of(schema))
+        if self.link is None:
+            return reading
+        return _on_one_scale(table, reading, Schema.of(schema), self.link.levels)
 
     def _box(self) -> Box | None:
         bound: Any = self.bound
@@ -169,23 +172,51 @@ class ConvexCompleter(BaseCompleter):
                 f"{' or '.join(map(str, levels))}. Give a link that matches, or declare all the "
                 "categories (in the schema, or with categories= for long data)."
             )
+        layout = cells.layout
+        unfolded = (~layout.ordered & (layout.levels > 2))[layout.column_scale]
+        if self.link is None and unfolded.any():
+            counts = np.bincount(cells.by_row.indices, minlength=len(unfolded))
+            if (scores := int(counts @ (unfolded * layout.column_levels))) > MOST_UNFOLDED_SCORES:
+                raise InputError(
+                    f"Unordered columns need a score for each cell and category: {scores:,} here, "
+                    f"and the limit is {MOST_UNFOLDED_SCORES:,}. Group rare categories, or use "
+                    "catmc.Completer."
+                )
         if self.solver == "interior":
             check_size(cells.shape)
 
 
-def _on_one_scale(table: Any, reading: Reading, stated: Schema) -> Reading:
-    """Read a table as the paper's matrix: every column that holds only its labels, on one scale."""
+def _on_one_scale(table: Any, reading: Reading, stated: Schema, levels: int) -> Reading:
+    """Read a table as the paper's matrix: every column that holds only its labels, on one scale.
+
+    What was guessed from one column alone (a tick box, or a 9 as a code for no answer) yields to
+    the scale that the link and the other columns show.
+    """
     scales, specs = reading.observations.scales, reading.schema.columns
-    if len(scales) == 1 and all(spec.is_category for spec in specs.values()):
-        return reading
+    own = {name: stated.columns.get(name, ColumnSchema()) for name in specs}
     every = {label for scale in scales for label in scale.labels}
+    codes = {
+        code
+        for name, spec in specs.items()
+        for code in spec.skip
+        if spec.is_category and not isinstance(code, str) and code not in own[name].skip
+    }
+    if len(scales) == 1 and not codes and all(spec.is_category for spec in specs.values()):
+        return reading
+    if len(every | codes) == levels:
+        every |= codes
     labels = max((scale.labels for scale in scales), key=len)
     if len(labels) < len(every):
         labels = tuple(sorted(every, key=lambda label: (isinstance(label, str), label)))
     shared = {
-        name: replace(spec, kind="ordinal", categories=labels)
+        name: replace(
+            spec,
+            kind="ordinal",
+            categories=labels,
+            skip=tuple(code for code in spec.skip if code not in every or code in own[name].skip),
+        )
         for name, spec in specs.items()
-        if spec.is_category or name not in stated.columns or stated[name].kind is None
+        if spec.is_category or own[name].kind is None
     }
     wide = reread_table(table, Schema({**specs, **shared}))
     for name, states in zip(list(shared), wide.states, strict=True):
