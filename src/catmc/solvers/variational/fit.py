@@ -20,10 +20,11 @@ from catmc.solvers.variational.shards import Shards
 from catmc.solvers.variational.state import OFFSETS, Features, State, Swept
 
 _SIZES = (16, 24, 32, 48, 64)  # coordinates, offsets included, as the rank rises
-_STEP = T("step", 0.9)
+_STEP = T("step", 1.0)
 _LEAST_STEP = 0.05
 _SLACK = 1e-4  # nats per cell that the objective may fall, since its quadrature is not exact
 _ALIVE = T("alive", 1e-3)  # score variance at which a direction counts towards the rank
+_SETTLED = T("gt", 5e-3)  # the gain below which the directions' strengths can be judged
 _SPARSE = 0.25  # the density below which the pattern of observed cells is informative
 
 MESSAGES = {
@@ -39,7 +40,7 @@ MESSAGES = {
 class Settings:
     link: str = "multinomial"
     max_rank: int = _SIZES[-1] - OFFSETS
-    tol: float = T("tol", 2e-4)  # nats per cell and sweep
+    tol: float = 2e-4  # nats per cell and sweep
     max_iter: int = 200
     directions: int = T("dirs", 64)  # of the pattern of observed cells
 
@@ -54,6 +55,7 @@ class Course:
     recent: tuple[float, ...] = ()  # objectives per cell since the problem last changed
     trace: tuple[float, ...] = ()
     sweeps: int = 0
+    judged: int = 0  # the size at which more coordinates were last found needless
 
 
 class FactorFit:
@@ -99,7 +101,7 @@ class FactorFit:
 
     def trial(self) -> Array:
         """Fit roughly, and return the held-out cells' probabilities."""
-        self._run(T("tt", 4.0) * self.settings.tol, 0.0, 0.7)
+        self._run(4 * self.settings.tol, 0.0, 0.7)
         best = self._best.state
         return np.vstack(best.shards.run(steps.predict_held, best.side)[1])
 
@@ -148,11 +150,9 @@ class FactorFit:
                 if self.course.step < _LEAST_STEP:
                     self.course, self.status = replace(self.course, step=_STEP / 4), "stalled"
                     return
+                self.course = self._resized(self.course)
                 gain = _gain(self.course.recent)
-                if extra := self._room(gain):
-                    state = self.course.state.widened(extra, self._rng(self.course.sweeps))
-                    self.course = replace(self.course, state=state, recent=())
-                elif gain < tol:
+                if gain < tol:
                     self.status = "converged"
                     return
                 self.on_sweep(self.course)
@@ -174,17 +174,24 @@ class FactorFit:
             course = replace(course, recent=(*course.recent, value), trace=(*course.trace, value))
         return replace(course, state=swept.advanced(course.step, self.pool), best=swept)
 
-    def _room(self, gain: float) -> int:
-        """How many coordinates to add: none unless nearly all of the present ones are in use."""
-        state = self.course.state
-        size = state.side.size
+    def _resized(self, course: Course) -> Course:
+        """With more coordinates, if the present ones are all in use."""
+        state, size = course.state, course.state.side.size
         most = min(
             self.settings.max_rank + OFFSETS, len(state.features.slots) + 1, state.features.rows + 2
         )
         larger = min(next((more for more in _SIZES if more > size), size + 16), most)
-        if size > OFFSETS and (gain > T("gt", 5e-3) or self._rank() < size - T("spare", 1)):
-            return 0
-        return max(larger - size, 0)
+        if larger <= size or (size > OFFSETS and _gain(course.recent) > _SETTLED):
+            return course
+        # A direction stands out from noise at a variance near sqrt(rows * columns) / cells. Weaker
+        # ones still help a little, which is worth less the more a sweep costs. A late rise repeats
+        # many sweeps, so after the first look it takes stronger evidence.
+        visible = math.sqrt(state.features.rows * len(state.features.slots)) / self.cells
+        needed = max(0.12 * (size / _SIZES[0]) ** 2.5 * visible, _ALIVE / 2)
+        needed *= 5 if course.judged == size else 1
+        if size > OFFSETS and self._best.strengths()[-2] < needed:
+            return replace(course, judged=size)
+        return replace(course, state=state.widened(larger - size, self._rng(size)), recent=())
 
 
 def _gain(recent: tuple[float, ...]) -> float:
