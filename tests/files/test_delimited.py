@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from catmc import InputError
-from catmc.files import limits, records
+from catmc.files import ReadOptions, limits, records
+from catmc.files.delimited import DelimitedDocument
 
 HEADER = ["id", "q1", "q2", "mood", "price"]
 FIRSTS = ["", "1", "1", "bad, sad", ""]
@@ -58,6 +59,10 @@ FORMS = {
     ),
     "footer": lambda rows: plain(rows) + "\nSource: the staff office\n",
     "total": lambda rows: plain(rows) + "Total,,,,1234.5\n",
+    "means": lambda rows: plain(rows) + ",2.13,1.97,,44.1\n",
+    "statistics": lambda rows: plain(rows) + "\nMean,2.1,1.9,,44\nSD,0.8,0.7,,9\n",
+    "titles in two cells": lambda rows: "Study:,Alpha,Site:,B,x\nBy:,Ann,,,\n" + plain(rows),
+    "titles with commas": lambda rows: "Wave 1, all\nMay, 2024\n" + FORMS["decimal commas"](rows),
     "joined files": lambda rows: plain(rows[:20]) + plain(rows[20:]),
     "ending delimiter": lambda rows: text([HEADER]) + text([*row, ""] for row in rows),
     "same names": lambda rows: text([["", "q", "q", "", "price"], *rows]),
@@ -84,7 +89,12 @@ def test_short_lines_get_their_missing_fields(complete):
     assert output.read_text() == "a,b,c\nx,1,u\ny,2,v\nx,1,u\nx,1,u\ny,2,u\n"
 
 
-@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021", "31,7,19", "a,b,c"])
+def test_a_space_after_each_comma(complete):
+    lines = '"a", "b"\n"1", "u"\n"2", "u"\n"1", "v"\n"2", "%s"\n'
+    assert complete(lines % "")[1].read_text() == lines % "u"
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "who,1,2", "2019,2020,2021", "31,7,19", "a,b,c"])
 def test_numbers_can_name_columns(header, complete):
     reading = complete(header + "\n" + "0,1,2\n1,2,0\n2,0,\n" * 3)[0]
     assert (list(reading.schema.columns), len(reading.holes)) == (header.split(","), 9)
@@ -136,6 +146,7 @@ def test_round_trip(complete, monkeypatch, labels, delimiter, quoting, size, see
         ("a,b\nx,y,x\ny,x,y\nx,x,y\ny,y,x\nx,y,y\n", "line 2, has 3 fields"),
         ("a,b\n1,2,1\n2,1\n", "line 2, has 3 fields"),
         ("a,b\n1,2\n1,2,\n2,1\n", "line 3, has 3 fields"),
+        ('a,b\n1,"5 in\n2,x\n3,"y"\n', "line 2.*never closed"),
         ('a,b\n1,2\n"1,2\n2,1\n', "line 3.*never closed"),
         ("a,b\n1," + "x" * (limits.MAX_FIELD_BYTES + 1), "line 2.*limit"),
         ("a," * limits.MAX_COLUMNS + "a\n1\n", "1,000,001 columns"),
@@ -156,3 +167,36 @@ def test_a_gzip_bomb_is_refused_before_it_is_unpacked(complete, monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(InputError, match="unpacks to over"):
         complete(gzip.compress(b"1,2\n" * (1 << 20)) * 1000)
+
+
+MAKERS = [
+    lambda rng, n: n + 1,
+    lambda rng, n: f"P{n:03}",
+    lambda rng, n: rng.integers(1, 6),
+    lambda rng, n: rng.integers(18, 90),
+    lambda rng, n: round(rng.normal(), 2),
+    lambda rng, n: rng.choice(["Yes", "No"]),
+    lambda rng, n: rng.choice(["Very poor", "Poor", "Average", "Good", "Very good", "N/A"]),
+    lambda rng, n: f"city {rng.integers(30)}",
+    lambda rng, n: f"{rng.choice(['Fine', 'Slow, sadly'])} on day {n}",
+    lambda rng, n: "x",
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_row_of_an_ordinary_table_is_taken_for_a_title_or_footer(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(100):
+        makers = rng.choice(MAKERS, rng.integers(2, 9))
+        names = [
+            rng.choice([f"q{n}", f"Question {n}, part a", "abcdefghi"[n] * 3])
+            for n in range(len(makers))
+        ]
+        rows = [
+            ["" if rng.random() < 0.25 else make(rng, n) for make in makers]
+            for n in range(rng.choice([2, 3, 5, 8, 15, 40]))
+        ]
+        rows = [row for row in rows if set(row) != {""}] or [["x"] * len(names)]
+        content = text([names, *rows], delimiter=rng.choice([",", ";", "\t"]))
+        document = DelimitedDocument("in.csv", content.encode(), ReadOptions())
+        assert (document.names, document.row_count) == (names, len(rows)), content

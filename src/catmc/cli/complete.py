@@ -47,6 +47,10 @@ def complete(
             "--draws picks each fill at random from the default method. Leave out --rule, "
             "--min-confidence, --probabilities and --method."
         )
+    if model is not None and (source.schema or source.missing) and source.long is None:
+        raise InputError(
+            "A model reads a table as it was fitted. Give --schema and --missing to fit."
+        )
     with session(source.quiet) as tell:
         from catmc.cli import filling, summary
         from catmc.completers.recipes import load

@@ -59,6 +59,13 @@ class Column:
         return np.bincount(self.codes, minlength=len(self.distinct))
 
 
+class Nested(tuple[str]):
+    """A list or mapping in a cell, as text that can be hashed."""
+
+    def __str__(self) -> str:
+        return self[0]
+
+
 class Change(NamedTuple):
     """New cells of one column: `rows[i]` gets `values[choices[i]]`."""
 
@@ -146,7 +153,7 @@ def encode_objects(cells: Sequence[Any]) -> Column:
     try:
         distinct = list(dict.fromkeys(cells))
     except TypeError:
-        return encode_objects([(repr(c),) if c.__hash__ is None else c for c in cells])
+        return encode_objects([Nested([str(c)]) if c.__hash__ is None else c for c in cells])
     places: dict[Any, int] = {}
     place_of = {one: places.setdefault(_plain(one), len(places)) for one in distinct}
     codes = np.fromiter(map(place_of.__getitem__, cells), np.int32, len(cells))

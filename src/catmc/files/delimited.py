@@ -75,7 +75,7 @@ class DelimitedDocument(Document):
         )
 
     def _find_delimiter(self, start: int) -> str:
-        """The character that splits the first lines most evenly."""
+        """The character that splits the first lines most evenly: 2 if all alike, 0 if none."""
         if stated := re.match(rb'"?sep=(.)"?[\r\n]', self._text[start : start + 9]):
             return stated[1].decode()
         spaces = suffix_of(self.name) not in (".csv", ".tsv")
@@ -85,9 +85,14 @@ class DelimitedDocument(Document):
             split = Counter(fields[fields > 1].tolist())
             if split and (delimiter != " " or (len(split) == 1 and not evenness)):
                 evenness[delimiter] = (max(split.values()) + split.total()) / len(fields)
-        best = [one for one, even in evenness.items() if even == max(evenness.values()) >= 0.5]
+        for delimiter in "\t;,|":  # commas can be even by accident, as decimal commas are
+            if evenness.get(delimiter) == 2:
+                return delimiter
+        most = max(evenness.values(), default=0)
+        best = [one for one, even in evenness.items() if even >= max(0.5, 0.85 * most)]
+        best.sort(key=evenness.__getitem__, reverse=True)
         if len(best) > 1:
-            from clevercsv import Detector  # slow to import, and only a tie needs it
+            from clevercsv import Detector  # slow to import, and only a near tie needs it
 
             sample = self._text[start : start + 20_000].decode(errors="ignore")
             dialect = Detector().detect(sample.rpartition("\n")[0] or sample, delimiters=best)
@@ -100,7 +105,7 @@ class DelimitedDocument(Document):
         if found.fault >= 0:
             place = f"{self.name}, line {self._lines_at(np.array([found.fault]))[0]}"
             shown = self._text[found.fault : found.fault + 30].decode(errors="ignore")
-            if shown.startswith('"') and self._text.count(b'"', found.fault) % 2:
+            if found.unclosed:
                 raise InputError(f"{place}: the quote in {shown!r} is never closed. Close it.")
             raise InputError(
                 f"{place}: the field {shown!r}... is over the limit of "
@@ -121,7 +126,7 @@ class DelimitedDocument(Document):
         count = max(8, int(np.searchsorted(head.ends, _HEAD_BYTES)))
         rows = self._rows(head.starts[:count], head.ends[:count])
         heading = headers.find_heading(rows, header)
-        self.names, self._subtitles, self.named = (
+        self.names, self.subtitles, self.named = (
             heading.names,
             heading.subtitles,
             heading.headers > 0,
@@ -131,30 +136,36 @@ class DelimitedDocument(Document):
         self.remarks = heading.remarks(told=header is not None)
         self.extras = ["title and further header rows"] * (heading.length > 1)
         start = int(head.ends[heading.length - 1]) if heading.length else start
-        starts, ends, fields, self._quoting, _ = self._scan(start, width=len(self.names))
-        keep = (fields > 1) | (self._data[starts] != ord("#")) | (len(self.names) == 1)
-        if heading.headers:  # files that were joined repeat their header
-            line = self._text[head.starts[heading.titles] : head.ends[heading.titles]]
-            if re.search(rb"[A-Za-z]{2}", line) and len(self.names) > 1:
-                alike = np.flatnonzero(
-                    (self._data[starts] == line[0]) & (ends - starts == len(line))
-                )
-                again = [row for row in alike if self._text.startswith(line, starts[row])]
-                keep[again if 10 * len(again) < len(keep) else []] = False
-        last = slice(max(0, len(starts) - headers.TAIL_ROWS), None)
-        gaps = starts[last] > np.append(starts[last][:1], ends[last][:-1])
-        tail = self._rows(starts[last], ends[last])
-        if footer := headers.footer_length(tail, rows[heading.length :], gaps.tolist()):
-            keep[-footer:] = False
-        if not keep.all():
+        body = self._scan(start, width=len(self.names))
+        first = self._text[head.starts[heading.titles] : head.ends[heading.titles]]
+        keep = self._data_records(body, first if self.named else b"", rows[heading.length :])
+        self._starts, self._ends, self._fields = body[:3]
+        self._quoting, self.row_count = body.quoting, int(np.count_nonzero(keep))
+        if self.row_count < len(keep):
             self.remarks.append(f"{(~keep).sum():,} row(s) of notes, totals or repeated headers")
             self.extras.append("notes and totals")
-            starts, ends, fields = starts[keep], ends[keep], fields[keep]
-        self._starts, self._ends, self._fields = starts, ends, fields
-        self.row_count = len(starts)
+            self._starts, self._ends, self._fields = (part[keep] for part in body[:3])
         if not self.row_count:
             raise InputError(f"{self.name} has a header and no rows: there are no observed cells.")
         self._check_fields()
+
+    def _data_records(self, body: records.Records, header: bytes, head: list[list[str]]) -> Array:
+        """Which records are neither comments, nor the header of a joined file, nor a footer."""
+        starts, ends, fields = body[:3]
+        if len(self.names) == 1:
+            return np.ones(len(starts), bool)
+        initials = self._data[starts]
+        keep: Array = (fields > 1) | (initials != ord("#"))
+        if re.search(rb"[A-Za-z]\w", header):
+            alike = np.flatnonzero((initials == header[0]) & (ends - starts == len(header)))
+            for offset in range(len(header) if len(alike) else 0):
+                alike = alike[self._data[starts[alike] + offset] == header[offset]]
+            keep[alike if 5 * len(alike) < len(keep) else []] = False
+        starts, ends = starts[-headers.TAIL_ROWS :], ends[-headers.TAIL_ROWS :]
+        gaps = starts > np.append(starts[:1], ends[:-1])
+        if footer := headers.footer_length(self._rows(starts, ends), head, gaps.tolist()):
+            keep[-footer:] = False
+        return keep
 
     def _check_fields(self) -> None:
         fields, width = self._fields, len(self.names)
@@ -207,7 +218,7 @@ class DelimitedDocument(Document):
 
     def columns(self, positions: Sequence[int]) -> list[Column]:
         return [
-            replace(column, ordered=None, notes=Notes(self._subtitles[position]))
+            replace(column, ordered=None, notes=Notes(self.subtitles[position]))
             for position, column in zip(positions, self._parse(positions), strict=True)
         ]
 
@@ -235,6 +246,7 @@ class DelimitedDocument(Document):
             ) from None
 
     def _field(self, value: str, position: int) -> bytes:
-        if self._quoting[position] > 0 or any(one in value for one in f'{self._delimiter}"\r\n'):
+        special = self._delimiter + "\r\n" + '"' * (not value.startswith(' "'))
+        if self._quoting[position] > 0 or any(one in value for one in special):
             value = '"' + value.replace('"', '""') + '"'
         return value.encode()

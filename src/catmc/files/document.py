@@ -33,9 +33,11 @@ class Document(ABC):
     def __init__(self, name: str) -> None:
         self.name = name  # for messages
         self.names: list[Any] = []
+        self.subtitles: list[str] = []  # each column's text in a second header row
         self.named = True  # false where the file has no header
         self.row_count = 0
         self.long = False  # the format itself is one line per cell, in the first three columns
+        self.cell_columns: Sequence[int] = ()  # row, column and value, once it is read as long
         self.remarks: list[str] = []  # how it was read, where that was not obvious
         self.losses: list[str] = []  # what `write` cannot keep
         self.extras: list[str] = []  # what it holds beside the table, which other formats drop
@@ -61,9 +63,9 @@ class Document(ABC):
     def position(self, column: str) -> int:
         """The position of a column given by its name, or by its number from 1."""
         names = [str(name) for name in unique_names(self.names)]
-        for candidates in (names, [name.casefold() for name in names]):
+        for candidates in (names, [name.casefold() for name in names], self.subtitles):
             for wanted in (column, column.strip(), column.strip().casefold()):
-                if self.named and wanted in candidates:
+                if self.named and wanted and wanted in candidates:
                     return candidates.index(wanted)
         if column.strip().isdecimal() and 1 <= int(column) <= len(names):
             return int(column) - 1

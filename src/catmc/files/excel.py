@@ -54,7 +54,7 @@ class ExcelDocument(Document):
         if not body:
             raise InputError(f"{name} has a header and no rows: there are no observed cells.")
         self._rows, self._numbers = [rows[n] for n in body], np.array(numbers)[body]
-        self.names, self._subtitles, self.named = heading.names, heading.subtitles, bool(header)
+        self.names, self.subtitles, self.named = heading.names, heading.subtitles, bool(header)
         self.row_count = len(body)
         self.remarks += heading.remarks(told=options.header is not None)
         self.remarks += [f"{footer} row(s) of notes or totals"] * bool(footer)
@@ -123,7 +123,7 @@ class ExcelDocument(Document):
             locked = np.zeros(self.row_count, bool)
             for first, last in fixed.get(position + self._left, ()):
                 locked[slice(*np.searchsorted(self._numbers, [first, last + 1]))] = True
-            notes = Notes(self._subtitles[position], locked=np.flatnonzero(locked))
+            notes = Notes(self.subtitles[position], locked=np.flatnonzero(locked))
             columns.append(replace(encode_objects([r[position] for r in self._rows]), notes=notes))
         return columns
 

@@ -1,6 +1,7 @@
 """Where a table starts and ends among a file's rows: titles, header rows and footers."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +15,13 @@ Row = Sequence[Any]
 HEAD_ROWS = 300  # how many of the first non-blank rows to look at
 TAIL_ROWS = 12
 _MOST_TITLES = 40
+_MOST_HEADERS = 5
 _MOST_COLUMNS = 300  # those that are looked at
 _COMMENTS = ("#", "sep=", "```")
-_SUBHEADERS = {"response", "open-ended response"}
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|mean:?|average:?|gesamt|summe")
+_SUBHEADER = re.compile(r"(?:open-ended )?response|\([^\d]+\)|\[[^\d]+\]")  # or a unit
+_TOTAL = re.compile(
+    r"(?:(?:grand )?totals?|sum|mean|average|avg|median|sd|std|stdev|min|max|count|gesamt|summe):?"
+)
 _NOTE = re.compile(
     r"#\D|(?:notes?|sources?|exported|generated|end of|total)\b|\(?\d+ (?:rows|rec)|\*"
 )
@@ -47,46 +51,67 @@ class Heading:
 
 def find_heading(rows: Sequence[Row], header: bool | None) -> Heading:
     """Judge the first non-blank rows of a file. `header` says whether there is one, if known."""
-    width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+    width = _usual_width(rows[len(rows) // 2 :])
     cut = [row[:_MOST_COLUMNS] for row in rows]
     titles = 0
     while titles < min(_MOST_TITLES, len(rows) - 1) and _may_be_title(rows, titles, width):
         titles += 1
     if header is False:
         titles = sum(_is_caption(row, width) for row in rows[:titles])
-    elif titles and _is_data(cut[titles], cut[titles + 1 :], suspect=True):
-        # What lies right above data is a header, however short, unless it is a lone caption.
-        titles -= bool(header) or not _is_caption(rows[titles - 1], width)
+    # What lies right above data is a header, however short, unless it is a lone caption.
+    while header is not False and titles and _is_data(cut[titles], cut[titles + 1 :], suspect=True):
+        if header is None and _is_caption(rows[titles - 1], width):
+            break
+        titles -= 1
     if header is None:
         header = not _is_data(cut[titles], cut[titles + 1 :])
     if not header:
-        width = max(map(len, rows[titles:]))
+        width = max(_usual_width(rows[titles:]), len(rows[titles]))
         return Heading(titles, 0, [f"column {n + 1}" for n in range(width)], [""] * width)
     headers = _header_count(cut[titles:])
+    first, last = rows[titles], rows[titles + headers - 1]
+    prose = any(str(cell).startswith(" ") for cell in first[1:]) or str(first[0]).endswith(":")
+    if prose and len(_filled(last)) == len(last):  # a title with commas, or "Study:, Alpha"
+        titles, headers = titles + headers - 1, 1
     return Heading(titles, headers, *_names(rows[titles : titles + headers]))
 
 
 def footer_length(tail: Sequence[Row], body: Sequence[Row], gaps: Sequence[bool]) -> int:
     """How many of the last rows are notes or totals. `gaps` marks rows after a blank one."""
-    firsts = [row[0] for row in body[: max(1, len(body) - len(tail))] if row]
-    numbered = all(words.number(one) is not None or words.is_hole(one) for one in firsts)
-    wide = max(map(len, body), default=0) > 1
+    above = body[: max(1, len(body) - len(tail))]
+    firsts = _column(above, 0)
+    numbered = _all_numbers(firsts)
+    # Under other text, "Average" may be an answer.
+    labelled = numbered or any(gaps) or len(firsts) == firsts.total() >= 10
     length = 0
     for back, (row, gap) in enumerate(zip(tail[::-1], gaps[::-1], strict=True)):
-        first = words.fold(str(row[0] or ""))
-        if not wide or back + 1 >= len(body) or sum(other[0] == row[0] for other in body) > 1:
+        if len(body[0]) < 2 or back + 1 >= len(body):
+            break
+        first = words.fold(_text(row[0]))
+        if sum(other[0] == row[0] for other in body) > 1:
             break
         alone = _filled(row) == [0] and not words.is_hole(row[0]) and not words.is_reason(first)
         prose = alone and " " in first and words.number(first) is None
-        if (
-            _TOTAL.fullmatch(first)
-            or first == "```"
-            or (prose and (gap or numbered or _NOTE.match(first)))
-        ):
+        total = _TOTAL.fullmatch(first) and (labelled or "total" in first)
+        note = first == "```" or (prose and (gap or numbered or _NOTE.match(first)))
+        if total or note or (not first and _is_summary(row, above)):
             length = back + 1
         elif not prose:
             break
     return length
+
+
+def _is_summary(row: Row, body: Sequence[Row]) -> bool:
+    """Whether a row holds sums or means: numbers that its columns' scales do not have."""
+    numbers = {n: words.number(row[n]) for n in _filled(row[:_MOST_COLUMNS])}
+    columns = {n: _column(body, n) for n in numbers}
+    scales = [n for n in numbers if 0 < 4 * len(columns[n]) <= columns[n].total()]
+    novel = sum(numbers[n] not in columns[n] for n in scales)
+    return None not in numbers.values() and novel >= max(2, 0.75 * len(scales))
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]
 
 
 def _filled(row: Row) -> list[int]:
@@ -114,15 +139,13 @@ def _may_be_title(rows: Sequence[Row], index: int, width: int) -> bool:
     return 2 * (filled[-1] + 1) <= fullest and not subheader
 
 
-def _columns(body: Sequence[Row], width: int) -> list[Counter[Any]]:
-    """How often each answer occurs in each column."""
-    counters: list[Counter[Any]] = []
-    for position in range(width):
-        counters.append(Counter())
-        for cell, count in Counter(row[position] for row in body if position < len(row)).items():
-            if not words.is_hole(cell):
-                counters[-1][words.key(cell)] += count
-    return counters
+def _column(body: Sequence[Row], position: int) -> Counter[Any]:
+    """How often each answer occurs in a column."""
+    answers: Counter[Any] = Counter()
+    for cell, count in Counter(row[position] for row in body if position < len(row)).items():
+        if not words.is_hole(cell):
+            answers[words.key(cell)] += count
+    return answers
 
 
 def _all_numbers(counter: Counter[Any]) -> bool:
@@ -132,38 +155,57 @@ def _all_numbers(counter: Counter[Any]) -> bool:
 def _is_data(row: Row, body: Sequence[Row], suspect: bool = False) -> bool:
     """Whether a row is like the ones below it. With `suspect`, numbers alone show that it is."""
     keys = {place: words.key(row[place]) for place in _filled(row) if not words.is_hole(row[place])}
-    if keys and not any(isinstance(key, str) for key in keys.values()):
-        if suspect or len(set(keys.values())) < len(keys):
-            return True
-        if len(keys) > 1 and all(b - a == 1 for a, b in pairwise(keys.values())):
-            return False  # columns named 0, 1, 2, or by year
-    columns = _columns([other for other in body if other != row], len(row))
+    numbers = [key for key in keys.values() if not isinstance(key, str)]
+    if keys and len(numbers) == len(keys) and (suspect or len(set(numbers)) < len(numbers)):
+        return True
+    counting = all(later - earlier == 1 for earlier, later in pairwise(numbers))
+    worded = any(isinstance(key, str) and key.isalpha() for key in keys.values())
+    if counting and len(numbers) >= (2 if worded else 3 if numbers[:1] == [0] else 4):
+        return False  # columns named 0, 1, 2
+    if len(row) > 1 and string.ascii_lowercase[: len(row)] == "".join(map(str, keys.values())):
+        return False
+    body = [other for other in body if other != row]
     alike = unlike = 0
     for place, key in keys.items():
-        if isinstance(key, str) and _all_numbers(columns[place]) and not words.is_reason(key):
+        column = _column(body, place)
+        if isinstance(key, str) and _all_numbers(column) and not words.is_reason(key):
             return False
-        if 1 < len(columns[place]) <= 0.7 * columns[place].total():
-            few = len(columns[place]) <= 12
-            alike += key in columns[place]
-            unlike += few and key not in columns[place]
-    return alike > 2 * unlike
+        if 1 < len(column) <= 0.7 * column.total():
+            alike += key in column
+            unlike += len(column) <= 12 and key not in column
+        if isinstance(key, str) and key not in column and re.search(r"\d", key):
+            alike += len(column) > 1 and all(_form(other) == _form(key) for other in column)
+    few_numbers = len(numbers) == len(row) <= 4 and not unlike
+    return alike > 2 * unlike or few_numbers
+
+
+def _form(key: Any) -> str:
+    """What "u7" and "u12" have in common."""
+    return re.sub(r"\d+", "0", str(key))
 
 
 def _header_count(rows: Sequence[Row]) -> int:
     for count in (3, 2):
         if len(rows) >= count and any("ImportId" in str(cell) for cell in rows[count - 1][:3]):
             return count
-    count = 1
-    while count < min(3, len(rows) - 1) and _is_subheader(rows[count], rows[count + 1 :]):
-        count += 1
-    return count
+    for count in range(min(_MOST_HEADERS, len(rows) - 1), 1, -1):
+        body = rows[count:]
+        spans = len(_filled(rows[0])) < len(rows[0])
+        if _is_subheader(rows[count - 1], body, spans) and not any(
+            _is_data(row, body) for row in rows[1 : count - 1]
+        ):
+            return count
+    return 1
 
 
-def _is_subheader(row: Row, body: Sequence[Row]) -> bool:
-    """Whether a row holds only text that chance would not put above these columns."""
+def _is_subheader(row: Row, body: Sequence[Row], spans: bool) -> bool:
+    """Whether a row holds only text that chance would not put above these columns.
+
+    `spans` says that the header above leaves some columns unnamed.
+    """
     chance, novel = 1.0, 0
-    for cell, column in zip(row, _columns(body, len(row)), strict=True):
-        if words.is_hole(cell) or not column:
+    for place, cell in enumerate(row):
+        if words.is_hole(cell) or not (column := _column(body, place)):
             continue
         key = words.key(cell)
         if key in column and len(column) == 1 and isinstance(key, str):
@@ -174,13 +216,13 @@ def _is_subheader(row: Row, body: Sequence[Row]) -> bool:
             return False
         once = sum(count == 1 for count in column.values())
         chance *= 0.02 if _all_numbers(column) else (once + 1) / (column.total() + 1)
-        chance *= 1e-6 if key in _SUBHEADERS else 1
-        novel += 2 if key in _SUBHEADERS else 1
-    if novel >= 2 and chance < 1e-3:
+        telling = _SUBHEADER.fullmatch(key)
+        chance, novel = (0, novel + 2) if telling else (chance, novel + 1)
+    if novel >= 2 and chance < (1e-2 if novel == len(row) else 1e-3):
         return True
     # Only tick boxes have a second header here, and it shows by the blank under the id.
-    ids = _columns(body, 1)[0]
-    unnamed = words.is_blank(row[0]) and len(ids) == len(body) > 4
+    ids = _column(body, 0)
+    unnamed = spans and words.is_blank(row[0]) and len(ids) == len(body) > 4
     return unnamed and sum(isinstance(one, str) and len(one) > 2 for one in set(row)) > 1
 
 
@@ -199,4 +241,5 @@ def _names(headers: Sequence[Row]) -> tuple[list[Any], list[str]]:
 
 
 def _text(cell: Any) -> str:
-    return "" if cell is None else str(cell).strip()
+    text = "" if cell is None else str(cell)
+    return text.strip('" ') if text.startswith(' "') else text.strip()

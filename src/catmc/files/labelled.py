@@ -17,6 +17,11 @@ from catmc.files.document import Document, ReadOptions
 from catmc.schema.naming import unique_names
 
 _DATE_FORMAT = re.compile(r"%-?[td]|[AEJS]?DATE|[DM]?TIME|YMDHMS|QYR|MOYR|WKYR")
+_MAY_CHANGE = {
+    "file_encoding": "the encoding (now UTF-8)",
+    "variable_storage_width": "the storage width of text",
+    "variable_alignment": "the alignment of columns",
+}
 
 
 class LabelledDocument(Document):
@@ -108,6 +113,12 @@ class SpssDocument(LabelledDocument):
             variable_measure=about.variable_measure,
             variable_format=about.original_variable_types,
         )
+        written = require("pyreadstat", "files").read_sav(path, metadataonly=True)[1]
+        self.losses += [
+            what
+            for key, what in _MAY_CHANGE.items()
+            if getattr(written, key) != getattr(about, key)
+        ]
 
 
 class StataDocument(LabelledDocument):

@@ -70,6 +70,7 @@ def read_long(
     row, column, value = map(document.position, columns)
     if len({row, column, value}) < 3:
         raise InputError(f"--long needs three different columns, not {','.join(columns)}.")
+    document.cell_columns = row, column, value
     names = unique_names(document.names)
     stated = stated_columns(names, Schema.of(schema), missing)[value]
     cells = document.columns([value, column, row])

@@ -66,15 +66,22 @@ class MarketDocument(Document):
 
 
 def write_matrix(table: Any, path: Path, like: Document | None) -> None:
-    """A new file from a table of row, column and value, whose ids are whole numbers from 1."""
-    arrays = [array.to_numpy() for array in table.columns[:3]]
+    """A new file: of long data whose ids are whole numbers from 1, or of a table of numbers."""
+    listed = like is None and table.column_names[2:3] in (["prediction"], ["fill"])
+    positions = [0, 1, 2] if listed else list(like.cell_columns) if like else []
+    arrays = [array.to_numpy() for array in table.select(positions).columns or table.columns]
     kinds = "".join(array.dtype.kind for array in arrays)
-    if not re.fullmatch("[iu][iu][iuf]", kinds) or min(arrays[0].min(), arrays[1].min()) < 1:
+    if positions and re.fullmatch("[iu][iu][iuf]", kinds) and min(map(np.min, arrays[:2])) > 0:
+        rows, columns, values = arrays
+    elif like and not positions and re.fullmatch("[iuf]+", kinds):
+        values = np.column_stack(arrays).ravel()
+        rows, columns = np.indices((table.num_rows, len(arrays))).reshape(2, -1) + 1
+    else:
         raise InputError(
-            "Matrix Market holds long data whose ids are whole numbers from 1 and whose values "
-            "are numbers. Write .csv or .parquet."
+            "Matrix Market holds only numbers: a table of them, or long data whose ids are whole "
+            "numbers from 1. Write .csv or .parquet."
         )
-    rows, columns, values = arrays
+    rows, columns, values = (part[values == values] for part in (rows, columns, values))
     if isinstance(like, MarketDocument):
         like.write_entries(rows - 1, columns - 1, values, path)
     else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -31,12 +30,7 @@ class ParquetDocument(Document):
             pa.default_memory_pool().release_unused()
         return columns
 
-    def table(self, changes: Changes) -> Any:
-        """The Arrow table with these cells changed."""
-        return ArrowFrame(self._file.read()).changed(changes)
-
     def write(self, changes: Changes, path: Path) -> None:
         codec = self._file.metadata.row_group(0).column(0).compression
-        pq.write_table(
-            self.table(changes), path, compression="none" if codec == "UNCOMPRESSED" else codec
-        )
+        table = ArrowFrame(self._file.read()).changed(changes)
+        pq.write_table(table, path, compression="none" if codec == "UNCOMPRESSED" else codec)

@@ -13,7 +13,7 @@ from catmc.files.limits import MAX_FIELD_BYTES
 from catmc.kernels.compressed import Compressed, pointers_of
 from catmc.kernels.jit import Array, helper, kernel
 
-_QUOTE, _SPACE, _TAB, _CR, _LF = b'" \t\r\n'
+_QUOTE, _SPACE, _CR, _LF = b'" \r\n'
 _CHUNK = 1 << 18
 _PIECE_BYTES = 1 << 21
 _STYLE_ROWS = 1000  # those that show whether a column is written in quotes
@@ -27,6 +27,7 @@ class Records(NamedTuple):
     fields: Array
     quoting: Array  # (width,) above zero for a column whose cells are all in quotes
     fault: int  # where a field starts that is too long or never closed, or -1
+    unclosed: bool
 
 
 def scan(
@@ -41,7 +42,7 @@ def scan(
         count, start, fault = _scan(data, delimiter, start, *found, quoting)
         parts.append([part[:count] for part in found])
     starts, ends, fields = map(np.concatenate, zip(*parts, strict=True))
-    return Records(starts, ends, fields, quoting, fault)
+    return Records(starts, ends, fields, quoting, fault, start < 0)
 
 
 def gather(data: Array, delimiter: int, starts: Array, ends: Array, padding: Array) -> Array:
@@ -77,15 +78,18 @@ def _field_end(data: Array, at: int, delimiter: int) -> int:
     """The delimiter or line break after the field at `at`; past the end if a quote stays open."""
     size = len(data)
     if at < size and data[np.uint64(at)] == _QUOTE:
-        at += 1
+        at, broken = at + 1, False
         while True:
             if at >= size:
                 return size + 1
+            broken |= data[np.uint64(at)] == _LF
             at += 1
             if data[np.uint64(at - 1)] == _QUOTE:
                 if at == size or data[np.uint64(at)] != _QUOTE:
                     break
                 at += 1
+        if broken and at < size and data[at] != delimiter and data[at] > _SPACE:
+            return size + 1  # this quote opens a later line's field, and closes nothing
     while at < size:
         byte = data[np.uint64(at)]
         if byte == delimiter or byte == _LF or byte == _CR:  # noqa: SIM109
@@ -131,7 +135,7 @@ def _scan(
         while True:
             end = _field_end(data, at, delimiter)
             if end > size or end - at > MAX_FIELD_BYTES:
-                return count, at, at
+                return count, -1 if end > size else at, at
             if count < _STYLE_ROWS and field < len(quoting) and end - at > 0:
                 quoted = data[at] == _QUOTE
                 quoting[field] += 1 if quoted else 0 if end - at == 2 else -1000  # 2: R's NA
@@ -143,7 +147,7 @@ def _scan(
             at += 1
         for place in range(start, end):
             byte = data[np.uint64(place)]
-            if byte != delimiter and byte != _QUOTE and byte != _SPACE and byte != _TAB:
+            if byte > _SPACE and byte != delimiter and byte != _QUOTE:
                 starts[count], ends[count], fields[count] = start, min(at, size), field
                 count += 1
                 break

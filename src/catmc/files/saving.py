@@ -137,8 +137,6 @@ def _write_text(table: Any, path: Path, dialect: Dialect, guard: bool, null: str
         nonlocal guarded
         if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
             return array.cast(pa.string()).fill_null(null)
-        if pa.types.is_nested(array.type):
-            array = pa.array([None if one is None else str(one) for one in array.to_pylist()])
         encoded = array.cast(pa.string()).dictionary_encode()
         text = encoded.dictionary
         if pa.types.is_temporal(array.type):

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from catmc.data.frames import Column, to_arrow
+from catmc.data.frames import Column, Nested, to_arrow
 from catmc.schema import words
 
 _CODE = re.compile(r"[+-]?0\d|\+|\d{16}")  # as a number it would lose digits or a sign
@@ -23,9 +23,8 @@ def to_array(column: Column, typed: bool) -> Any:
 
 def array_of(values: Sequence[Any]) -> Any:
     """Python values as an Arrow array: as text, if they are of mixed types."""
-    if len({type(value) for value in values} & {bool, int, float}) < 2 or bool not in map(
-        type, values
-    ):
+    types = set(map(type, values)) - {type(None)}
+    if Nested not in types and (len(types) < 2 or types == {int, float}):
         try:
             return pa.array(values)
         except (pa.ArrowException, OverflowError):

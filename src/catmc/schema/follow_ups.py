@@ -31,7 +31,7 @@ def find_follow_ups(
     """
     if len(states) > MOST_COLUMNS:
         return {}
-    blank = (states == State.HOLE) | (states == State.NOT_ASKED)
+    blank = states < 0
     has_holes = (states == State.HOLE).any(axis=1)
     pairs = int((np.cumsum([len(one) for one in answers])[:-1] * has_holes[1:]).sum())
     if not pairs:

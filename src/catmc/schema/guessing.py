@@ -14,6 +14,7 @@ from catmc.schema.spec import ColumnSchema
 
 # More distinct numbers than this make a numeric column.
 MOST_ORDINAL_NUMBERS = 20
+_CATCH_ALL = re.compile("other|none", re.IGNORECASE)  # such an answer often has the code 97
 
 
 @dataclass
@@ -55,7 +56,7 @@ def guess(name: Any, column: Column, stated: ColumnSchema, categories: bool = Fa
     if kind not in (None, "numeric"):
         return Draft(ColumnSchema(kind))
     numbers = {key: level.count for key, level in levels.items() if not isinstance(key, str)}
-    codes = [code for code in off_scale(numbers) if code not in column.notes.labels]
+    codes = [c for c in off_scale(numbers) if not _CATCH_ALL.match(column.notes.labels.get(c, ""))]
     if column.ordered is None:
         codes += _strays(levels, numbers, many=kind == "numeric")
     for code in codes:
@@ -75,8 +76,9 @@ def guess(name: Any, column: Column, stated: ColumnSchema, categories: bool = Fa
     draft = _categories(name, column, spec, levels)
     draft.blanks, draft.guessed = blanks, stated.kind is None and not stated.fill
     if free:
-        draft.doubt = None if column.notes.labels else _doubt(title, draft, levels)
-        if spec.fill is None and kinds.named_as_id(str(name)):
+        stated_levels = column.notes.labels or (column.ordered is not None and len(levels) <= 20)
+        draft.doubt = None if stated_levels else _doubt(title, draft, levels)
+        if spec.fill is None and kinds.id_strength(str(name)) == 2 and not _is_answer(levels):
             draft.spec = replace(draft.spec, fill=False)
     return draft
 
@@ -94,11 +96,12 @@ def _with_declared_codes(column: Column, stated: ColumnSchema) -> ColumnSchema:
     for value in sorted(notes.missing | notes.labels.keys(), key=str):
         label = notes.labels.get(value, "")
         reason = words.is_reason(label) and not words.says_missing(label)
-        if not (reason or value in notes.missing or words.says_missing(label)):
+        declared = value in notes.missing
+        if not (declared or reason or words.says_missing(label)):
             continue
-        codes_non_response |= value in present and not words.says_not_applicable(label)
+        codes_non_response |= declared and value in present and not words.says_not_applicable(label)
         if words.key(value) not in taken:
-            (skip if reason else missing).append(_label(value))
+            (missing if declared and not reason else skip).append(_label(value))
     if codes_non_response and "" not in taken:
         skip.append("")
     return replace(stated, missing=(*stated.missing, *missing), skip=(*stated.skip, *skip))
@@ -119,6 +122,8 @@ def _levels(column: Column, stated: ColumnSchema) -> tuple[dict[Any, _Level], tu
             keys = [value if isinstance(value, str) else words.key(value) for value in values]
     coded = {words.key(code) for code in stated.missing + stated.skip}
     listed = stated.categories or ()
+    if "DK" in values and sum(len(str(one)) == 2 and str(one).isupper() for one in values) > 3:
+        listed += ("DK",)  # Denmark, among other countries
     levels: dict[Any, _Level] = {}
     reasons: dict[Any, str] = {}
     blanks = 0
@@ -160,7 +165,9 @@ def _other_kind(name: Any, column: Column, levels: dict[Any, _Level]) -> str | N
     values = [level.value for level in levels.values()]
     numbers = [key for key in levels if not isinstance(key, str)]
     cells = sum(level.count for level in levels.values())
-    if kinds.named_as_id(str(name)) and (5 * len(levels) >= cells or len(levels) > 20):
+    strength = kinds.id_strength(str(name))
+    varied = len(levels) > 20 or (5 if strength == 2 else 1.5) * len(levels) >= cells
+    if strength and varied and not _is_answer(levels):
         return "id"
     texts = [value for value in values if isinstance(value, str)]
     if texts and kinds.lists_codes(texts):
@@ -177,6 +184,14 @@ def _other_kind(name: Any, column: Column, levels: dict[Any, _Level]) -> str | N
     return "numeric" if column.ordered is None and _measures(levels) else None
 
 
+def _is_answer(levels: dict[Any, _Level]) -> bool:
+    """Whether the levels answer a question such as "Phone?", whatever the column's name."""
+    if levels.keys() == {0, 1}:
+        return sum(level.count for level in levels.values()) > 2
+    plain = all(isinstance(key, str) and not re.search(r"\d", key) for key in levels)
+    return plain and known_order(tuple(levels)) is not None
+
+
 def _measures(levels: dict[Any, _Level]) -> bool:
     """Whether the values are amounts, too many to be the points of a scale."""
     if len(levels) <= MOST_ORDINAL_NUMBERS:
@@ -190,10 +205,14 @@ def _measures(levels: dict[Any, _Level]) -> bool:
 
 
 def _strays(levels: dict[Any, _Level], numbers: dict[Any, int], many: bool) -> list[Any]:
-    """Typing slips and dashes among numbers, which must not turn a scale into text."""
+    """Slips and dashes among the points of a scale, which must not become points of it."""
     texts = [key for key in levels if isinstance(key, str)]
-    if many or not texts or len(numbers) < 2:
+    if many or len(numbers) < 2:
         return []
+    if not texts:  # such as a mean below the answers
+        odd = [key for key in numbers if 2 * key % 1]
+        cells = sum(numbers[key] for key in odd)
+        return odd if cells == len(odd) <= 2 and sum(numbers.values()) > 8 * len(numbers) else []
     if known_order(tuple(str(level.value) for level in levels.values())):
         return []
     rare = 50 * sum(levels[key].count for key in texts) <= sum(numbers.values())

@@ -23,8 +23,9 @@ _ADDRESS = re.compile(
 )
 _SERIAL = re.compile(r"(?=.*\d)[\w#./-]{2,}")
 _ID_NAME = re.compile(
-    r"(?:^| )(?:id|ids|uuid|guid|identifier|e ?mail|phone|zip|zipcode|postcode|ssn|mrn"
-    r"|(?:first|last|full|user|sur) ?name|(?:case|user|resp|respondent|record|subject)id)(?: |$)"
+    r"^id |(?:^| )(?:id|uuid|guid|identifier|e ?mail|phone|zip|zipcode|postcode|ssn|mrn"
+    r"|(?:first|last|full|user|sur) ?name|(?:case|user|resp|respondent|record|subject)id)"
+    r"(?: address| number| no| code| \d+)?$"
 )
 _WHOLE_ID_NAME = re.compile(
     r"name|index|#|unnamed 0|(?:respondent|participant|subject|patient|case|record|user|student)"
@@ -39,9 +40,12 @@ def _words(name: str) -> str:
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name))
 
 
-def named_as_id(name: str) -> bool:
+def id_strength(name: str) -> int:
+    """2 for a name that says it is an id, 1 for one that may ("subject"), and otherwise 0."""
     words = _words(name)
-    return bool(_WHOLE_ID_NAME.fullmatch(words) or (len(words) < 30 and _ID_NAME.search(words)))
+    return (
+        2 if len(words) < 30 and _ID_NAME.search(words) else bool(_WHOLE_ID_NAME.fullmatch(words))
+    )
 
 
 def plain_kind(values: Sequence[Any]) -> str | None:

@@ -259,5 +259,6 @@ def _mark_follow_ups(
                 if words.key(answer, keep_case=True) not in known:
                     raise InputError(f"{place}.{gate} lists {answer!r}. {suggest(answer, labels)}")
             codes = [known[words.key(answer, keep_case=True)] for answer in answers]
-            closed = np.isin(states[index_of[str(gate)]], [*codes, State.HOLE, State.FOLLOW_UP])
+            given = states[index_of[str(gate)]]
+            closed = (given < 0) | np.isin(given, codes)
             cells[closed & (cells == State.HOLE)] = State.FOLLOW_UP

@@ -18,10 +18,13 @@ _REASON = re.compile(
     r"|can(?:no|')?t (?:say|choose)"
     r"|refused?(?: to (?:answer|say))?|refusal|declined? to (?:answer|say|state)"
     r"|(?:i(?: would|'d)? )?(?:prefer|rather) not(?: to)? (?:say|answer|respond|disclose)"
-    r"|(?:legitimate|valid) skip|no answer|no response|not answered|#[a-z0-9/]+[!?])"
+    r"|(?:legitimate|valid) skip|no answer|not answered|not stated|unknown|missing(?: data)?"
+    r"|#[a-z0-9/]+[!?])"
     r"(?: ?[/(,-].*| or .*)?\.?|.*(?:\(n/a\)|/ ?(?:n/a|do ?n[o']?t know|refused))"
 )
-_MISSING_LABEL = re.compile(r"(?:system )?missing(?: data| value)?|no answer|not answered|na")
+_MISSING_LABEL = re.compile(
+    r"(?:system )?missing(?: data| value)?|no answer|not answered|not stated|unknown|na"
+)
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]\d+)?", re.ASCII)
 _GROUPED = {
     False: re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?", re.ASCII),
@@ -38,7 +41,9 @@ def tidy(text: str) -> str:
     """The text with plain quotes and dashes, and single spaces."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)
-    return " ".join(text.split())
+    text = " ".join(text.split())
+    # A file with a space after each comma leaves its quotes on the cells.
+    return text[1:-1] if text.count('"') == 2 and text[0] == text[-1] == '"' else text
 
 
 def fold(text: str) -> str:
@@ -70,7 +75,7 @@ def says_not_applicable(label: str) -> bool:
 
 
 def says_missing(label: str) -> bool:
-    """Whether a value label marks plain non-response."""
+    """Whether a value label marks non-response and gives no reason for it."""
     return _MISSING_LABEL.fullmatch(fold(label)) is not None
 
 
@@ -128,7 +133,7 @@ def key(value: Any, keep_case: bool = False, decimal_comma: bool = False) -> Any
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if not isinstance(value, str):
-        return "" if is_blank(value) else str(value)
+        value = "" if is_blank(value) else str(value)
     text = tidy(value)
     if keep_case and _SHORT_CODE.fullmatch(text) and text.casefold() != "no":
         return text
