@@ -96,8 +96,9 @@ class ExcelDocument(Document):
     def _read_rows(self, sheet: Any) -> tuple[list[int], list[tuple[Any, ...]]]:
         """The rows that are not blank, without their blank ends, and their numbers."""
         numbers, rows, spanned, held = [], [], 0, sheet_xml.count_values(self._xml)
+        stated = self._xml.count(b"row>")
         for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-            if number > sheet_xml.LAST_ROW:
+            if max(number, stated // 2) > sheet_xml.LAST_ROW:
                 raise InputError(f"{self.name} has rows past Excel's last. Save it again.")
             end = len(row)
             spanned += end

@@ -7,9 +7,9 @@ MAX_COLUMNS = 1_000_000
 MAX_CELLS = 4_000_000_000
 # Cells that a file implies without holding them: short lines, a sparse sheet, --all-cells.
 MAX_IMPLIED_CELLS = 100_000_000
-MAX_MATRIX_SIDE = 50_000_000
+MAX_MATRIX_SIDE = 5_000_000  # or the number of entries, if that is more
 # A packed file may unpack to this size, or to this many times its own if that is more.
-MAX_UNPACKED_BYTES = 256 << 20
+MAX_UNPACKED_BYTES = 100 << 20
 MAX_PACKING_RATIO = 200
 MAX_WORKBOOK_BYTES = 2 << 30
 

@@ -24,10 +24,10 @@ class MarketDocument(Document):
         height, width, entries, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(content))
         if field in ("pattern", "complex"):
             raise InputError(f"{name} is a {field} matrix. Give one of integer or real values.")
-        if max(height, width) > limits.MAX_MATRIX_SIDE:
+        if max(height, width) > max(limits.MAX_MATRIX_SIDE, entries):
             raise InputError(
                 f"{name} is {height:,} x {width:,}, and the limit is {limits.MAX_MATRIX_SIDE:,} "
-                "a side. Renumber the ids, or give a CSV file with --long."
+                "a side, or one for each entry. Renumber the ids, or give a CSV file with --long."
             )
         if entries > len(content):
             raise InputError(f"{name} is cut short: its header promises {entries:,} entries.")
