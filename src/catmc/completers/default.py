@@ -45,7 +45,7 @@ class Completer(BaseCompleter):
     def __init__(
         self,
         *,
-        link: Literal["multinomial", "cumulative"] = "multinomial",
+        link: Literal["auto", "multinomial", "cumulative"] = "auto",
         quick: bool = False,
         max_rank: int | None = None,
         max_iter: int = 200,
@@ -64,9 +64,9 @@ class Completer(BaseCompleter):
         self.checkpoint_every = checkpoint_every
 
     def _settings(self) -> Settings:
-        if self.link not in ("multinomial", "cumulative"):
+        if self.link not in ("auto", "multinomial", "cumulative"):
             raise InputError(
-                f"link is {self.link!r}; use 'multinomial' or 'cumulative'. For a link object of "
+                f"link is {self.link!r}; use 'auto', 'multinomial' or 'cumulative'. For a link object of "
                 "your own, use ConvexCompleter."
             )
         if self.max_iter < 1 or (self.max_rank is not None and self.max_rank < 0):
