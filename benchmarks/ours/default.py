@@ -84,7 +84,9 @@ def table():
     for name, own in labels.items():
         fitted, cells = model.categories(name), np.flatnonzero(columns == name)
         chances[cells, : len(own)] = 1e-4  # for a level that an undeclared column never showed
-        chances[np.ix_(cells, [own.index(label) for label in fitted])] = found[cells, : len(fitted)]
+        for place, label in enumerate(fitted):
+            if label in own:  # a shared scale may add levels from other columns
+                chances[cells, own.index(label)] = found[cells, place]
     report_sets(model, rows, columns, [labels[c][k] for c, k in zip(columns, truth, strict=True)])
     return model, chances
 

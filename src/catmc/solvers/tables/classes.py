@@ -6,9 +6,8 @@ from catmc.kernels import lanes
 from catmc.kernels.jit import Array
 from catmc.model.classes import Classes, count
 from catmc.solvers.tables.job import Table
-from catmc.solvers.variational.priors import T
 
-_STEPS = T("cs", 15)
+_STEPS = 15
 _FINAL_STEPS = 4
 _SEED_WEIGHT = 0.5
 

@@ -23,15 +23,14 @@ from catmc.solvers.tables.weights import pooled, weigh
 from catmc.solvers.variational import local
 from catmc.solvers.variational.fit import MESSAGES, FactorFit, Settings
 from catmc.solvers.variational.ordering import category_positions
-from catmc.solvers.variational.priors import T
 
 _DENSE = 0.15  # the share of cells observed, from which rows can be read as whole vectors
-_ENOUGH_HELD = T("eh", 1000)  # cells; a small table is tried on several folds to reach it
+_ENOUGH_HELD = 2000  # cells; a small table is tried on several folds to reach it
 _MOST_FOLDS = 5
 _MOST_ROWS = 50_000  # that members other than the factors learn from
 _CLASS_COLUMNS = 300  # beyond which no few classes can describe a row
 _NETWORK_CATEGORIES = 20_000
-_NEIGHBOURS = T("nb", 12)
+_NEIGHBOURS = 12
 _FIRST_RANK = 14
 _HOPELESS = 1.15  # times the best member's loss, at which a higher rank is not tried
 
@@ -53,6 +52,8 @@ def solve(
 ) -> Solution:
     """A warm start has seen the cells that would be held out, so a table is always fitted afresh."""
     problem, cells = replace(problem, start=None), problem.cells
+    if settings.link == "auto":  # the other members are all multinomial, so this one adds more
+        settings = replace(settings, link="cumulative")
     rng = np.random.default_rng(seed)
     size = held_out_count(len(cells))
     count = min(-(-_ENOUGH_HELD // size), _MOST_FOLDS)
@@ -158,14 +159,12 @@ def _learners(
         learners.append(LinearLearner(ordered, lines[layout.column_scale[ordered]], *rng.spawn(1)))
     if len(table.base) <= _NETWORK_CATEGORIES:
         neighbours = nearest_columns(table.codes, layout, _NEIGHBOURS, pool)
-        learners += [NetworkLearner(neighbours, own) for own in rng.spawn(T("nets", 1))]
+        learners.append(NetworkLearner(neighbours, *rng.spawn(1)))
     if columns <= _CLASS_COLUMNS:
-        fits = int(np.clip(T("cb", 1e6) / table.cells, 1, T("cf", 4)))
-        most = WIDTH * int(np.clip(rows // (8 * WIDTH), 2, T("cm", 8)))
+        fits = int(np.clip(1e6 / table.cells, 1, 4))
+        most = WIDTH * int(np.clip(rows // (8 * WIDTH), 2, 8))
         learners.append(
-            ClassLearner(
-                [most, WIDTH * (most // WIDTH // 2 + 1)] * fits, T("s1", 0.4), *rng.spawn(1)
-            )
+            ClassLearner([most, WIDTH * (most // WIDTH // 2 + 1)] * fits, 0.4, *rng.spawn(1))
         )
-        learners.append(ClassLearner([WIDTH] * 2 * fits, T("s2", 2.0), *rng.spawn(1)))
+        learners.append(ClassLearner([WIDTH] * 2 * fits, 2.0, *rng.spawn(1)))
     return learners

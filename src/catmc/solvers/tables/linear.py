@@ -7,12 +7,11 @@ from catmc.kernels import lanes
 from catmc.kernels.jit import Array
 from catmc.model.linear import Linear, Panel
 from catmc.solvers.tables.job import Table
-from catmc.solvers.variational.priors import T
 
-_STEPS = T("gs", 14)
-_AVERAGED = T("ga", 5)  # the last steps, whose covariances are averaged
+_STEPS = 14
+_AVERAGED = 5  # the last steps, whose covariances are averaged
 _SWEEPS = 2
-_RIDGE = T("gr", 4.0)  # rows' worth of independence between the columns
+_RIDGE = 4.0  # rows' worth of independence between the columns
 MOST_COLUMNS = 1000  # in a panel
 
 

@@ -11,16 +11,15 @@ from catmc.kernels.jit import Array, helper, kernel
 from catmc.kernels.lanes import WIDTH, add_to, load, one_lane, splat, sqrt, store, where_positive
 from catmc.model.network import CARRY, HIDDEN, Network, Wiring, forward, read_row
 from catmc.solvers.tables.job import Table
-from catmc.solvers.variational.priors import T
 
-_SIZE = T("H", 64)
-_RATE = T("rate", 0.01)
-_DECAY = T("lam", 7.0)  # the precision of the Gaussian prior on each factor weight
-_DIRECT_DECAY = T("dd", 2.0)  # relative to that
-_DROP = T("drop", 0.2)  # the share of a row's cells hidden from the others in training
+_SIZE = 64
+_RATE = 0.01
+_DECAY = 7.0  # the precision of the Gaussian prior on each factor weight
+_DIRECT_DECAY = 2.0  # relative to that
+_DROP = 0.2  # the share of a row's cells hidden from the others in training
 _KEPT = 1 - 0.7 * _DROP  # a sparser row is read with larger weights, so not quite 1 - _DROP
-_VISITS = T("vis", 4e6)  # cells visited in a full run, within the limits on epochs
-_MOST_EPOCHS = T("ep", 25)
+_VISITS = 4e6  # cells visited in a full run, within the limits on epochs
+_MOST_EPOCHS = 25
 _MOST_PAIRS = 4096  # of categories, in one column-to-column table
 
 
@@ -57,7 +56,7 @@ class NetworkLearner:
         return self._train(table, 1.0)
 
     def final(self, table: Table) -> Network:
-        return self._train(table, T("fs", 0.5))
+        return self._train(table, 0.5)
 
     def _view(self, line: int) -> Network:
         flat, split = self.arrays[line], math.prod(self.shape)

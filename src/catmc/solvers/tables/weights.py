@@ -5,11 +5,10 @@ import numpy as np
 from catmc.kernels.jit import Array
 from catmc.model.blend import tilted
 from catmc.model.scores import of_truth
-from catmc.solvers.variational.priors import T
 
 _LEAST = 0.04  # a member with less weight is not worth its time
-_SHARED_PRECISION = T("wp", 12.0)  # of the prior on the weights that all columns share
-_COLUMN_PRECISION = T("cp", 60.0)  # of the prior on each column's departure from them
+_SHARED_PRECISION = 12.0  # of the prior on the weights that all columns share
+_COLUMN_PRECISION = 250.0  # of the prior on each column's departure from them
 
 
 def weigh(lifts: Array, base: Array, truth: Array, columns: Array, count: int) -> Array:

@@ -15,16 +15,15 @@ from catmc.solvers.monitor import Monitor
 from catmc.solvers.problem import FitReport
 from catmc.solvers.variational import shards as steps
 from catmc.solvers.variational import start
-from catmc.solvers.variational.priors import T
 from catmc.solvers.variational.shards import Shards
 from catmc.solvers.variational.state import OFFSETS, Features, State, Swept
 
-_SIZES = (16, 24, 32, 48, 64)  # coordinates, offsets included, as the rank rises
-_STEP = T("step", 1.0)
+_SIZES = (16, 32, 48, 64)  # coordinates, offsets included, as the rank rises
+_STEP = 1.0
 _LEAST_STEP = 0.05
 _SLACK = 1e-4  # nats per cell that the objective may fall, since its quadrature is not exact
-_ALIVE = T("alive", 1e-3)  # score variance at which a direction counts towards the rank
-_SETTLED = T("gt", 5e-3)  # the gain below which the directions' strengths can be judged
+_ALIVE = 1e-3  # score variance at which a direction counts towards the rank
+_SETTLED = 8e-3  # the gain below which the directions' strengths can be judged
 _SPARSE = 0.25  # the density below which the pattern of observed cells is informative
 
 MESSAGES = {
@@ -38,11 +37,11 @@ MESSAGES = {
 
 @dataclass(frozen=True)
 class Settings:
-    link: str = "multinomial"
+    link: str = "auto"
     max_rank: int = _SIZES[-1] - OFFSETS
     tol: float = 2e-4  # nats per cell and sweep
     max_iter: int = 200
-    directions: int = T("dirs", 64)  # of the pattern of observed cells
+    directions: int = 64  # of the pattern of observed cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +106,8 @@ class FactorFit:
 
     def finish(self) -> tuple[FactorModel, FitReport]:
         held = int(self.census.held.sum())
-        if held and self.cells < self.census.categories.sum():
-            state = self.course.state
-            state = replace(state, shards=state.shards.run(steps.release)[0])
-            self.course, self.cells = (
-                replace(self.course, state=state, recent=()),
-                self.cells + held,
-            )
+        if self.cells < self.census.categories.sum():
+            self.course, self.cells = _released(self.course), self.cells + held
         self._run(self.settings.tol, 0.7 if held else 0.0, 1.0)
         best = self._best.state
         means, moments, bends = best.shards.rows()
@@ -192,6 +186,11 @@ class FactorFit:
         if size > OFFSETS and self._best.strengths()[-2] < needed:
             return replace(course, judged=size)
         return replace(course, state=state.widened(larger - size, self._rng(size)), recent=())
+
+
+def _released(course: Course) -> Course:
+    state = replace(course.state, shards=course.state.shards.run(steps.release)[0])
+    return replace(course, state=state, recent=())
 
 
 def _gain(recent: tuple[float, ...]) -> float:

@@ -1,6 +1,5 @@
 """Empirical Bayes: priors learned from the posteriors, and the posteriors' distance from them."""
 
-import os
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,9 +10,7 @@ from catmc.model.factors.gaussians import unpack
 from catmc.model.factors.rows import FactorPrior
 from catmc.model.factors.shapes import ShapePrior
 
-
-def T(name, default):
-    return type(default)(os.environ.get("T_" + name, default))
+_OVERSHOOT = 1.6  # of the weights' EM step, which is short; any factor below 2 still improves
 
 
 class FactorTotals(NamedTuple):
@@ -40,27 +37,23 @@ class FactorTotals(NamedTuple):
         spread = np.vdot(prior.precision, self.scatter(prior))
         return float(spread + volume - self.log_determinant) / 2
 
-    def learn(self, prior: FactorPrior) -> FactorPrior:
-        weights = np.linalg.solve(self.gram + np.diag(prior.ridge), self.cross)
-        weights += T("over", 0.6) * (weights - prior.weights)
+    def learn(self, prior: FactorPrior, groups: list[slice]) -> FactorPrior:
+        """The next prior. Each group of features shares a ridge; the others keep theirs."""
+        best = np.linalg.solve(self.gram + np.diag(prior.ridge), self.cross)
+        weights = prior.weights + _OVERSHOOT * (best - prior.weights)
         scatter = self.scatter(replace(prior, weights=weights))
-        covariance = (scatter + scatter.T) / (2 * self.count)
-        ridge = prior.ridge
-        if T("eb", 1) and len(ridge) > 2:
-            informed = np.clip(
-                1 - np.linalg.eigvals(prior.precision @ self.covariance).real / self.count, 1e-6, 1
-            )
-            info = informed[:, None] * np.diag(self.gram)
-            used = (info / (info + ridge)).sum(axis=0)
-            size = np.einsum("fa,fa->f", weights @ prior.precision, weights)
-            ridge = ridge.copy()
-            k = T("ebk", 640)
-            firsts = np.arange(0, len(ridge) - 2, k)
-            new = (np.add.reduceat(used[2:], firsts) + 1) / (
-                np.add.reduceat(size[2:], firsts) + 1e-3
-            )
-            ridge[2:] = np.sqrt(ridge[2:] * new.repeat(k)[: len(ridge) - 2])
-        return FactorPrior(weights, covariance + 1e-5 * np.eye(len(scatter)), ridge)
+        covariance = (scatter + scatter.T) / (2 * self.count) + 1e-5 * np.eye(len(scatter))
+        ridge = prior.ridge.copy()
+        if groups:
+            # MacKay's rule: the number of well-determined weights over their squared length.
+            unknown = np.linalg.eigvals(prior.precision @ self.covariance).real / self.count
+            information = np.clip(1 - unknown, 1e-6, 1)[:, None] * np.diag(self.gram)
+            determined = (information / (information + ridge)).sum(axis=0)
+            lengths = np.einsum("fa,fa->f", weights @ prior.precision, weights)
+            for group in groups:
+                target = (determined[group].sum() + 1) / (lengths[group].sum() + 1e-3)
+                ridge[group] = np.sqrt(ridge[group] * target)
+        return FactorPrior(weights, covariance, ridge)
 
 
 class ShapeTotals(NamedTuple):

@@ -13,12 +13,11 @@ from catmc.model.factors.cellwise import UNORDERED
 from catmc.model.factors.link import FactorLink
 from catmc.model.factors.shapes import MAX_TERMS, ShapePrior, polynomial_basis
 from catmc.solvers.variational import shards as steps
-from catmc.solvers.variational.priors import T
 from catmc.solvers.variational.shards import Shards
 
-STYLE_VARIANCE = T("sv", 0.03)
-INTERCEPT_VARIANCE = T("iv", 0.02)
-SLOPE_VARIANCE = T("lv", 0.005)
+STYLE_VARIANCE = 0.03
+INTERCEPT_VARIANCE = 0.02
+SLOPE_VARIANCE = 0.005
 _MAX_STYLE_GROUPS = 8
 
 
@@ -114,7 +113,7 @@ def leading_directions(
     """
     vectors: Any = rng.standard_normal((len(weights), count), np.float32)
     scale = weights.astype(np.float32)[:, None]
-    for _ in range(T("power", 4)):
+    for _ in range(4):
         image = shards.run(steps.apply_probe, lanes.pad(vectors * scale))[1][:, :count] * scale
         squares, turn = np.linalg.eigh((image.T @ image).astype(np.float64))
         squares, turn = squares[::-1], turn[:, ::-1]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -20,9 +21,10 @@ from catmc.model.factors.rows import _REACH, ColumnSide, FactorPrior, RowDesign
 from catmc.model.factors.shapes import ShapePrior
 from catmc.solvers.variational import shards as steps
 from catmc.solvers.variational import start
-from catmc.solvers.variational.priors import FactorTotals, ShapeTotals, T
+from catmc.solvers.variational.priors import FactorTotals, ShapeTotals
 from catmc.solvers.variational.shards import Census, Shards, SweepTotals, add
 
+_NEW_VARIANCE = 0.08  # of the scores, that the prior allows each new coordinate
 OFFSETS = 2  # the leading coordinates, which carry the columns' and the rows' offsets
 
 
@@ -50,7 +52,7 @@ class Features:
         """`counts` is cells per column; `given` is the user's row feature count and column array."""
         counts = np.append(counts, 0)
         pattern = lanes.zeros(len(counts), directions)
-        own = [np.zeros((len(counts), 0))]
+        own = [np.zeros((len(counts), 1))]
         log_count = (0.0, 0.0)
         if directions:
             # Half the mean count on top keeps rare columns from leading the singular vectors.
@@ -62,7 +64,7 @@ class Features:
             mean, square = census.log_counts / census.rows
             log_count = (float(mean), float(1 / np.sqrt(square - mean**2 + 0.01)))
             logs = np.log1p(counts)
-            own.append(((logs - logs.mean()) / np.sqrt(logs.var() + 0.01))[:, None])
+            own[0][:, 0] = (logs - logs.mean()) / np.sqrt(logs.var() + 0.01)
             lengths = np.sqrt((counts + counts.mean() / 2) / (counts + 1))
             own.append(vectors * np.sqrt(squares * len(counts)) * lengths[:, None])
         if given[1] is not None:
@@ -83,14 +85,14 @@ class Features:
     def slot_gram(self) -> Array:
         return np.asarray(self.slots.T @ self.slots)
 
-    def ridge(self, features: int) -> Array:
-        directions = self.design.pattern.shape[1]
-        ridge = np.full(features, T("rg", 30.0))
-        ridge[0] = 1e-6
-        if directions:
-            ridge[1] = 1
-            ridge[2 : 2 + directions] = T("rp", 10.0)
-        return ridge
+    def groups(self, features: int) -> list[slice]:
+        """The pattern's features and the user's, which follow the constant and the log count."""
+        edges = (2, 2 + self.design.pattern.shape[1], features)
+        return [slice(first, last) for first, last in pairwise(edges) if first < last]
+
+
+def first_ridge(features: int) -> Array:
+    return np.array([1e-6, 1.0, *[10.0] * (features - 2)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +114,10 @@ class State:
         def prior(count: int, mean: tuple[int, int], variances: tuple[float, float]) -> FactorPrior:
             weights = np.zeros((count, OFFSETS))
             weights[0] = mean
-            return FactorPrior(weights, np.diag(variances), features.ridge(count))
+            return FactorPrior(weights, np.diag(variances), first_ridge(count))
 
-        rows = prior(len(features.row_gram), (1, 0), (T("v0", 0.02), 0.3))
-        columns = prior(features.slots.shape[1], (0, 1), (0.5, T("v1", 0.02)))
+        rows = prior(len(features.row_gram), (1, 0), (0.02, 0.3))
+        columns = prior(features.slots.shape[1], (0, 1), (0.5, 0.02))
         factors = Gaussians.around(features.slots @ columns.weights, 0.2 * columns.covariance)
         side = ColumnSide(factors, link, rows, style_prior)
         return cls(shards.run(steps.reset, side)[0], features, side, columns)
@@ -134,7 +136,7 @@ class State:
             weights[0] = side.means[:, :size].mean(axis=0, dtype=float)
             square = unpack(side.moments.mean(axis=0, dtype=float), size)
             spread = square - np.outer(weights[0], weights[0]) + 1e-4 * np.eye(size)
-            return FactorPrior(weights, spread, features.ridge(count))
+            return FactorPrior(weights, spread, first_ridge(count))
 
         rows = plain(len(features.row_gram), earlier.rows.factors)
         side = ColumnSide(factors, link, rows, old.style_prior)
@@ -164,7 +166,7 @@ class State:
         side = replace(
             self.side,
             factors=self.side.factors.widened(size, loadings, 0.0),
-            row_prior=prior(self.side.row_prior, T("nv", 0.02)),
+            row_prior=prior(self.side.row_prior, _NEW_VARIANCE),
         )
         shards = self.shards.run(steps.widen, size, extra)[0]
         columns = prior(self.column_prior, 1.0)
@@ -242,12 +244,12 @@ class Swept:
             parts = add(parts, part)
         assert parts is not None
         columns = FactorTotals(len(new.means), features.slot_gram, *parts)
-        prior = columns.learn(prior)
+        prior = columns.learn(prior, features.groups(len(prior.ridge)))
         link, cost = _bend(side.link, sums.shapes, step)
         side = ColumnSide(
             new,
             link,
-            self.rows.learn(side.row_prior),
+            self.rows.learn(side.row_prior, features.groups(len(features.row_gram))),
             self.styles.learn(side.style_prior, start.STYLE_VARIANCE, 1.0),
         )
         return replace(state, side=side, column_prior=prior, cost=cost + columns.divergence(prior))
@@ -283,11 +285,12 @@ def _bend(link: FactorLink, shapes: Array, step: float) -> tuple[FactorLink, flo
         prior = totals.learn(prior, variance, shared)
         return new.means, prior, totals.divergence(prior) + np.sum(prior.mean**2) / (2 * shared)
 
+    # Factors, intercepts and slopes all chase the same errors at once, so these two go slower.
     intercepts = update(
         link.intercept_bends,
         link.intercept_prior,
         shapes[:2],
-        step * T("is", 0.8),
+        0.7 * step,
         start.INTERCEPT_VARIANCE,
         0.2,
     )
@@ -295,9 +298,9 @@ def _bend(link: FactorLink, shapes: Array, step: float) -> tuple[FactorLink, flo
         link.slope_bends,
         link.slope_prior,
         shapes[2:],
-        step * T("ss", 0.5),
+        0.4 * step,
         start.SLOPE_VARIANCE,
-        T("sh", 0.02),
+        0.02,
     )
     link = replace(
         link,
