@@ -6,6 +6,7 @@ million), tall (1,000,000 x 50) and wide (2,000 x 100,000). Only when named: net
 """
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +60,7 @@ def fit_ratings(bench, cells):
 def growth(bench, sizes):
     fit_ratings(bench, 100_000)  # compiles
     results = [fit_ratings(bench, cells) for cells in sizes]
-    for smaller, larger in zip(results, results[1:], strict=False):
+    for smaller, larger in pairwise(results):
         if smaller and larger:
             larger.figures["growth"] = larger["seconds"] / smaller["seconds"]
     bench.show("catmc fit from Parquet, default options", results, ("growth", *FIGURES))

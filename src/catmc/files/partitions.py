@@ -26,7 +26,10 @@ class PartitionedDocument(Document):
     def __init__(self, name: str, dataset: Any) -> None:
         super().__init__(name)
         self._dataset, self.schema = dataset, dataset.schema
-        self.names, self.row_count = dataset.schema.names, dataset.count_rows()
+        self.names = dataset.schema.names
+        # The dataset's own count is of whole files, whichever row groups it has.
+        groups = (group for file in dataset.get_fragments() for group in file.row_groups)
+        self.row_count = sum(group.num_rows for group in groups)
 
     @classmethod
     def open(cls, path: str | Path) -> "PartitionedDocument":

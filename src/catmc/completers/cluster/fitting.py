@@ -30,7 +30,7 @@ from catmc.solvers.variational.local import trial_count
 from catmc.solvers.variational.ordering import category_positions
 from catmc.solvers.variational.shards import Shard
 
-_USABLE = 0.7  # of a worker's memory: above that, Dask moves data to disk
+_USABLE = 0.5  # of a worker's memory: a little above that, Dask moves data to disk
 
 
 def fit(

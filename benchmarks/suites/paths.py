@@ -1,0 +1,105 @@
+"""Every feature through Python and the command line, at the usual size and at ten times that.
+
+Cases: table (3,000 and 30,000 rows of 25 answers) and ratings (100,000 and 1,000,000). A feature's
+name, such as top, picks that feature in both. Time per cell is over the input's observed cells; the
+command line's includes start-up, and reading and writing its files.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+import catmc
+from benchmarks import generated
+from benchmarks.harness import print_table
+from benchmarks.suites.scale import CATMC
+
+USUAL = False
+SIZES = {"table": (400, 3_000, 30_000), "ratings": (10_000, 100_000, 1_000_000)}
+# Each feature's command. Reading, loading, saving and writing are part of these.
+BOTH = {
+    "read": None,
+    "fit": "fit DATA -o {0}/out.catmc",
+    "convex fit": "fit DATA --method convex -o {0}/out.catmc",
+    "evaluate": "evaluate DATA",
+    "report": "evaluate DATA --report {0}/report.html",
+    "save": None,
+    "load": None,
+}
+FEATURES = {
+    "table": BOTH
+    | {
+        "inspect": "inspect DATA",
+        "transform": "complete DATA --model {0}/model.catmc -o {0}/out.csv",
+        "sample": "complete DATA --model {0}/model.catmc --draws 20 -o {0}/out.csv",
+        "write": None,
+    },
+    "ratings": BOTH
+    | {
+        "predict": "predict {0}/model.catmc {0}/cells.csv -o {0}/out.csv",
+        "top": "top {0}/model.catmc -o {0}/out.csv",
+    },
+}
+HEADER = ["feature", "through", "usual s", "10x s", "growth", "usual ns/cell", "10x ns/cell"]
+
+
+def run(bench):
+    cases, named = set(bench.only) & set(FEATURES), set(bench.only) - set(FEATURES)
+    for case, features in FEATURES.items():
+        features = {name: one for name, one in features.items() if not named or name in named}
+        if not features or (cases and case not in cases):
+            continue
+        (tiny, _), *inputs = (prepare(bench, case, size) for size in SIZES[case])
+        lines = [[*HEADER, "usual MB", "10x MB"]]
+        for name, command in features.items():
+            results = [
+                bench.run(name, "ours/paths.py", feature=name, folder=folder, tiny=tiny)
+                for folder, _ in inputs
+            ]
+            lines += line(name, "Python", results, inputs)
+            if command:
+                results = [by_command(bench, case, command, folder) for folder, _ in inputs]
+                lines += line(name, "command", results, inputs)
+        print_table(f"{case}: {inputs[0][1]:,} and {inputs[1][1]:,} cells", lines)
+
+
+def prepare(bench, case, size):
+    """A folder with the data and a model of it, and its number of cells."""
+    folder = bench.scratch / f"{case}-{size}"
+    folder.mkdir()
+    if case == "table":
+        data = table = generated.table((size, 25))
+    else:
+        table = pq.read_table(generated.ratings(folder, size)[0])
+        data = catmc.Observations.from_long(table, *generated.NAMES)
+        items = np.random.default_rng(0).permutation(table["item"])
+        pyarrow.csv.write_csv(
+            pa.table({"user": table["user"], "item": items}), folder / "cells.csv"
+        )
+    pyarrow.csv.write_csv(table, folder / "data.csv")
+    model = catmc.Completer(n_jobs=bench.threads).fit(data)
+    model.save(folder / "model.catmc")
+    return folder, len(model.observations_)
+
+
+def by_command(bench, case, command, folder):
+    words = [word.format(folder) for word in command.split()]
+    if "DATA" in words:
+        words[1] = folder / "data.csv"
+        words += ["--long", ",".join(generated.NAMES)] * (case == "ratings")
+    if words[0] != "inspect":
+        words += ["--threads", str(bench.threads)]
+    result = bench.command(command, [CATMC, *words])
+    bench.failed |= result is None
+    return result
+
+
+def line(name, through, results, inputs):
+    if not all(results):
+        return []
+    seconds = [result["seconds"] for result in results]
+    each = [f"{time / cells * 1e9:,.0f}" for time, (_, cells) in zip(seconds, inputs, strict=True)]
+    memory = [f"{result['peak_mb']:,.0f}" for result in results]
+    times = [f"{time:.3f}" for time in seconds]
+    return [[name, through, *times, f"{seconds[1] / seconds[0]:.1f}", *each, *memory]]
