@@ -39,7 +39,7 @@ def test_probabilities_list_exactly_the_fills(catmc, survey):
     np.testing.assert_allclose(chances.sum(axis=1), 1, atol=1e-5)
     assert (chances.max(axis=1) == listed["probability"]).all()
     assert listed["probability"].min() >= 0.7
-    assert f"{(filled == '').sum().sum()}  less probable than 0.7" in summary
+    assert f"{(filled == '').sum().sum()}  below --min-confidence" in summary
 
 
 def test_draws_are_stacked_for_mice(catmc, survey):

@@ -80,6 +80,16 @@ def test_matrix_market(dense, catmc, ratings):
     assert "%stars" in Path("out.mtx").read_text()
 
 
+def test_matrix_market_from_other_files(catmc, ratings):
+    Path("table.csv").write_text("a,b,c\n1,2,2\n2,1,\n2,2,2\n")
+    catmc("complete table.csv -o table.mtx")
+    assert scipy.io.mmread("table.mtx").toarray()[:, :2].tolist() == [[1, 2], [2, 1], [2, 2]]
+    ratings[["rating", "item", "user"]].to_csv("ratings.csv", index=False)
+    catmc(f"complete ratings.csv {LONG} --all-cells -o grid.mtx")
+    grid = scipy.io.mmread("grid.mtx").toarray()
+    assert (grid[ratings["user"] - 1, ratings["item"] - 1] == ratings["rating"]).all()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [("1,1,5\n1,1,4", "given as both"), ("1,,5", "line 3, has no 'item'")],

@@ -80,6 +80,13 @@ def test_stata_changes_only_the_bytes_of_its_holes(version, order, complete, tmp
     assert output.read_bytes() == write(tmp_path / "wanted.dta", 1, 0.5, "aé").read_bytes()
 
 
+def test_stata_forgets_a_sort_order_that_fills_break(complete, tmp_path):
+    source = tmp_path / "in.dta"
+    pd.DataFrame({"q": [1, 1, 2, 2, np.nan]}).to_stata(source, version=118, write_index=False)
+    source.write_bytes(source.read_bytes().replace(b"<sortlist>\0", b"<sortlist>\1"))
+    assert b"<sortlist>\0\0\0\0</sortlist>" in complete(source)[1].read_bytes()
+
+
 def test_stata_tagged_missing(complete, tmp_path):
     pyreadstat.write_dta(
         pd.DataFrame({"q": pd.Series([1, 2, 1, 2, "a", "r"], dtype=object)}),

@@ -95,6 +95,13 @@ def test_columns_on_one_scale_share_it():
     assert scales == [(1, 2, 3, 4, 5), (1, 2), (1, 2, 3)]
 
 
+def test_a_sparse_matrix_of_ratings_has_one_scale():
+    table = likert(300, 400).mask(
+        np.random.default_rng(1).random((300, 400)) > np.geomspace(0.01, 0.5, 400)
+    )
+    assert [scale.labels for scale in read_table(table).observations.scales] == [(1, 2, 3, 4, 5)]
+
+
 def test_a_level_from_another_column_is_spelled_as_it_is_there():
     both = ["Agree", "Neutral", "Disagree", "Strongly agree"] * 30
     table = pd.DataFrame({"a": both, "b": both, "c": [*both[:3] * 39, "agree", "agree", None]})
@@ -110,6 +117,13 @@ def test_tick_boxes(tick):
     reading = read_table(with_holes(table.iloc[:, :4], 0.1).join(table.iloc[:, 4:]))
     assert reading.schema["Fruit: Apples"].kind == "tick-box"
     np.testing.assert_array_equal(reading.numeric[:, 0], ticked)
+
+
+def test_a_run_of_options_is_tick_boxes_and_a_run_of_constants_is_not():
+    rest = with_holes(likert(200, 4), 0.1)
+    lone = pd.DataFrame({"Which?": ["Apples"] * 200, "Unnamed: 5": "Pears"})
+    for share, kind in [(0.6, "tick-box"), (0.1, "nominal?")]:
+        assert read_table(rest.join(with_holes(lone, share))).schema["Which?"].kind == kind
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,13 +1,12 @@
 """`catmc complete`: the input with its holes filled."""
 
-from collections import Counter
 from contextlib import ExitStack
 from typing import Annotated
 
 from typer import Option
 
 from catmc.cli import options
-from catmc.cli.console import counted, session
+from catmc.cli.console import session
 from catmc.cli.source import Data, Source, check_outputs, reads_data
 from catmc.errors import InputError
 
@@ -72,7 +71,7 @@ def complete(
             completer = source.fit(data.fittable, method)
         with ExitStack() as outputs:
             path = outputs.enter_context(writing(output))
-            if draws:
+            if draws and isinstance(job, filling.TableJob):
                 filled, remarks = job.hole_count, job.write_draws(completer, draws, path)
             else:
                 fills = job.fills(completer, rule.value, min_confidence)
@@ -80,18 +79,7 @@ def complete(
                 if probabilities is not None:
                     listing = job.listing(fills)
                     remarks += save_table(listing, outputs.enter_context(writing(probabilities)))
-        if source.quiet:
-            return
-        if job.hole_count:
-            tell(f"Filled {counted(filled, 'cell')}{f', {draws} times' if draws else ''}.")
-        else:
-            tell("There is nothing to fill. `catmc inspect` shows how each column was read.")
-        doubtful = Counter({f"less probable than {min_confidence:g}": job.hole_count - filled})
-        accounts = job.accounts()
-        tell(*summary.describe_left(accounts, doubtful), *summary.describe_merges(accounts))
-        if completer is not None:
-            tell(*summary.describe_fit(completer))
-        tell(
-            *remarks,
-            *(f"Wrote {one}." for one in (output, probabilities) if one not in (None, "-")),
-        )
+        if not source.quiet:
+            tell(*summary.describe_fills(job.accounts(), job.hole_count, filled, draws))
+            tell(*([] if completer is None else summary.describe_fit(completer)), *remarks)
+            tell(*(f"Wrote {one}." for one in (output, probabilities) if one not in (None, "-")))

@@ -36,9 +36,6 @@ class Job(ABC):
     def write(self, fills: Fills, path: Path) -> list[str]:
         """Write the filled file, and say what it lacks."""
 
-    def write_draws(self, completer: BaseCompleter | None, count: int, path: Path) -> list[str]:
-        raise NotImplementedError
-
     @abstractmethod
     def listing(self, fills: Fills) -> Any:
         """An Arrow table of the filled cells and their probabilities."""

@@ -43,9 +43,19 @@ def describe_fit(model: BaseCompleter) -> list[str]:
     return lines
 
 
-def describe_left(accounts: Sequence[Account], more: Counter[str]) -> list[str]:
+def describe_fills(
+    accounts: Sequence[Account], holes: int, filled: int, draws: int | None
+) -> list[str]:
+    """The cells filled, the cells left and why, and the spellings that were merged."""
+    headline = f"Filled {counted(filled, 'cell')}{f', {draws} times' if draws else ''}."
+    if not holes:
+        headline = "There is nothing to fill. `catmc inspect` shows how each column was read."
+    return [headline, *_describe_left(accounts, holes - filled), *_describe_merges(accounts)]
+
+
+def _describe_left(accounts: Sequence[Account], doubtful: int) -> list[str]:
     """The cells that stay without an answer, by reason, with the first columns of each."""
-    totals, names = +more, dict[str, list[Any]]()
+    totals, names = +Counter({"below --min-confidence": doubtful}), dict[str, list[Any]]()
     for account in accounts:
         for reason, count in account.left.items():
             totals[reason] += count
@@ -53,14 +63,14 @@ def describe_left(accounts: Sequence[Account], more: Counter[str]) -> list[str]:
     if not totals:
         return []
     width = len(f"{max(totals.values()):,}")
-    lines = [f"Left {counted(totals.total(), 'cell')} as they were:"]
+    lines = [f"Left {counted(totals.total(), 'cell')} unfilled:"]
     for reason, count in totals.most_common():
         where = f": {some(names[reason])}" if reason in names else ""
         lines.append(f"  {count:>{width},}  {reason}{where}")
     return lines
 
 
-def describe_merges(accounts: Sequence[Account]) -> list[str]:
+def _describe_merges(accounts: Sequence[Account]) -> list[str]:
     """Each set of spellings that was read as one level."""
     columns: dict[tuple[Any, ...], list[Any]] = {}
     for account in accounts:

@@ -106,6 +106,11 @@ def as_frame(table: Any) -> Frame:
         return PandasFrame(table)
     if isinstance(table, getattr(sys.modules.get("polars"), "DataFrame", ())):
         return PolarsFrame(table)
+    if type(table).__module__.startswith(("dask", "catmc.data.partitioned")):
+        raise InputError(
+            "Only Completer().fit takes a Dask dataframe, of one line per cell. For anything "
+            "else, call its compute() first."
+        )
     if isinstance(table, list | tuple):
         return ArrayFrame(np.array(table, dtype=object))
     if hasattr(table, "__array__"):

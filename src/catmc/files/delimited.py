@@ -229,7 +229,8 @@ class DelimitedDocument(Document):
             fields = np.full(len(rows), position, np.int32)
             cells.append(np.array([rows, fields, choices + np.int32(len(texts))], np.int32))
             texts += [self._field(str(value), position) for value in values]
-        by_row = group(*np.hstack(cells), self.row_count)
+        rows, fields, choices = np.hstack(cells)
+        by_row = group(rows, fields, choices, self.row_count)
         try:
             with path.open("wb") as sink:
                 for piece in records.splice(

@@ -133,6 +133,8 @@ class ExcelDocument(Document):
         for position, (rows, choices, values) in changes.items():
             for number, choice in zip(self._numbers[rows].tolist(), choices.tolist(), strict=True):
                 cells.setdefault(number, {})[position + self._left] = values[choice]
+        if cells and sheet_xml.has_formulas(self._xml):
+            self.losses = ["fresh results of formulas, until a spreadsheet opens the file"]
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for member in self._archive.infolist():
                 with archive.open(member.filename, "w") as sink:

@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ from catmc.data.frames import Changes, Column, Notes, as_frame, encode_objects
 from catmc.errors import InputError, require
 from catmc.files import limits
 from catmc.files.document import Document, ReadOptions
+from catmc.files.stata_layout import LONG_STRING, find_layout
 from catmc.schema.naming import unique_names
 
 _DATE_FORMAT = re.compile(r"%-?[td]|[AEJS]?DATE|[DM]?TIME|YMDHMS|QYR|MOYR|WKYR")
@@ -88,7 +90,8 @@ class SpssDocument(LabelledDocument):
         missing = frozenset(
             value
             for value in ([*column.values, *column.notes.labels] if ranges else ())
-            if value is not None and any(one["lo"] <= value <= one["hi"] for one in ranges)
+            if isinstance(value, type(ranges[0]["lo"]))
+            and any(one["lo"] <= value <= one["hi"] for one in ranges)
         )
         return replace(column, notes=replace(column.notes, missing=missing))
 
@@ -126,11 +129,15 @@ class StataDocument(LabelledDocument):
 
     FORMAT, READER = "stata", "read_dta"
 
+    def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
+        super().__init__(name, content, options)
+        self._layout = find_layout(name, content, len(self.names))
+
     def _column(self, name: str) -> Column:
         column = super()._column(name)
         if self._about.readstat_variable_types[name] == "string":
-            kind = self._layout()[1][self.names.index(name)]
-            shared = np.arange(self.row_count) if kind.startswith("V") else None
+            elsewhere = self._layout.types[self.names.index(name)] == LONG_STRING
+            shared = np.arange(self.row_count) if elsewhere else None
             return replace(column, notes=replace(column.notes, locked=shared))
 
         def tagged(value: Any) -> Any:
@@ -144,39 +151,14 @@ class StataDocument(LabelledDocument):
         )
         return replace(column, distinct=values, notes=notes)
 
-    def _layout(self) -> tuple[int, list[str]]:
-        """Where the rows start, and each column's NumPy type, as `help dta` lays them out."""
-        content, count = self._content, len(self.names)
-        if content.startswith(b"<stata_dta>"):
-            order = "<" if b"<byteorder>LSF" in content[:80] else ">"
-            places = struct.unpack_from(
-                f"{order}14Q", content, content.index(b"</header><map>") + 14
-            )
-            codes = struct.unpack_from(
-                f"{order}{count}H", content, places[2] + len("<variable_types>")
-            )
-            kinds = {65530: "i1", 65529: "i2", 65528: "i4", 65527: "f4", 65526: "f8"}
-            types = [
-                "V8" if c == 32768 else order + kinds[c] if c in kinds else f"S{c}" for c in codes
-            ]
-            return places[9] + len("<data>"), types
-        if content[0] < 113:
-            raise InputError(f"{self.name} is from before Stata 8. Save it in a newer Stata.")
-        order = "<" if content[1] == 2 else ">"
-        kinds = {251: "i1", 252: "i2", 253: "i4", 254: "f4", 255: "f8"}
-        types = [order + kinds[c] if c in kinds else f"S{c}" for c in content[109 : 109 + count]]
-        at = 109 + count * (1 + 33 + 2 + (12 if content[0] == 113 else 49) + 33 + 81) + 2
-        while content[at]:  # notes and other characteristics
-            at += 5 + struct.unpack_from(f"{order}I", content, at + 1)[0]
-        return at + 5, types
-
     def write(self, changes: Changes, path: Path) -> None:
-        content = bytearray(self._content)
-        start, types = self._layout()
-        layout = np.dtype(list(zip(self.names, types, strict=True)))
-        table = np.frombuffer(content, layout, self.row_count, start)
-        unicode = b"<release>117" not in content[:40] and content.startswith(b"<")
-        encoding = self._encoding or ("utf-8" if unicode else "cp1252")
+        content, layout = bytearray(self._content), self._layout
+        row = np.dtype(list(zip(self.names, layout.types, strict=True)))
+        table = np.frombuffer(content, row, self.row_count, layout.rows)
+        sorted_by = np.frombuffer(content, layout.sort_type, len(self.names), layout.sort_list)
+        if any(column - 1 in changes for column in takewhile(bool, sorted_by.tolist())):
+            sorted_by[:] = 0  # Stata would trust an order that the fills have broken
+        encoding = self._encoding or layout.encoding
         for position, (rows, choices, values) in changes.items():
             cells = table[self.names[position]]
             new = np.array([v.encode(encoding) if isinstance(v, str) else v for v in values])

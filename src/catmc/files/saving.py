@@ -40,6 +40,9 @@ def dialect_for(path: str | Path, like: Document | None) -> Dialect:
     """That of the input, unless the output's suffix asks for another delimiter."""
     suffix = suffix_of(path)
     asked = {".tsv": "\t", ".tab": "\t", ".csv": ",", ".data": "\t"}.get(suffix)
+    movielens = Path(path).name.endswith(("u.data", "ratings.dat"))
+    if movielens and like is not None and like.cell_columns and suffix != suffix_of(like.name):
+        return Dialect(asked or "::", header=False)
     if not isinstance(like, DelimitedDocument):
         return Dialect(asked or ",")
     own = like.dialect
@@ -140,7 +143,9 @@ def _write_text(table: Any, path: Path, dialect: Dialect, guard: bool, null: str
         encoded = array.cast(pa.string()).dictionary_encode()
         text = encoded.dictionary
         if pa.types.is_temporal(array.type):
-            text = pc.replace_substring_regex(text, r"( 00:00:00)?\.0+$", "")
+            text = pc.replace_substring_regex(text, r"\.0+$", "")
+            if pc.all(pc.ends_with(text, " 00:00:00")).as_py():  # Excel's dates are midnights
+                text = pc.replace_substring(text, " 00:00:00", "")
         if guard:
             runs = pc.and_not(*(pc.match_substring_regex(text, p) for p in (_FORMULA, _NUMBER)))
             guarded |= bool(runs.true_count)

@@ -26,12 +26,16 @@ def count_values(xml: bytes) -> int:
     return xml.count(b"v>") // 2 + xml.count(b"is>") // 2
 
 
+def has_formulas(xml: bytes) -> bool:
+    return _FORMULA.search(xml) is not None
+
+
 def fixed_cells(xml: bytes) -> dict[int, list[tuple[int, int]]]:
     """By column from 0: the first and last row of each formula and each merged area."""
     fixed = defaultdict(list)
-    for number, row in _rows(xml) if _FORMULA.search(xml) else ():
-        for column, cell in _cells(row[3]) if _FORMULA.search(row[3] or b"") else ():
-            if _FORMULA.search(cell[3] or b""):
+    for number, row in _rows(xml) if has_formulas(xml) else ():
+        for column, cell in _cells(row[3]) if has_formulas(row[3] or b"") else ():
+            if has_formulas(cell[3] or b""):
                 fixed[column].append((number, number))
     for left, top, right, bottom in _MERGED.findall(xml):
         for column in range(_column(left), min(_column(right) + 1, LAST_COLUMN)):

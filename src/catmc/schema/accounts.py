@@ -18,7 +18,7 @@ REASONS = {
     State.SKIP_CODE: "coded as no answer",
     State.NOT_ASKED: "not asked (the column codes its non-response)",
     State.FOLLOW_UP: "not asked (follow-up question)",
-    State.FORMULA: "formula or merged cell",
+    State.FORMULA: "formula, merged cell or long string",
     State.UNSEEN: "label not seen in fitting",
 }
 _BLANK_IN = {"tick-box": "not ticked", "empty": "column without answers"}

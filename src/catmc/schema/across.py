@@ -1,9 +1,10 @@
 """What columns say about each other: tick boxes, shared scales, and levels seen elsewhere."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from catmc.data.frames import Column
 from catmc.schema.guessing import Draft
@@ -72,6 +73,8 @@ def _find_tick_boxes(
             others[key].append(draft)
     most_blank = {key: _usual_blank_share(others[key], lone_counts[key]) for key in others}
     most_given = {key: max(_share(draft, key) for draft in others[key]) for key in others}
+    shares = [_blank_share(draft) for draft in drafts if lone and len(draft.counts) > 1]
+    typical = statistics.median(shares or [-1])
     for position, key in lone.items():
         if key in others and key not in _TICKS:
             draft = drafts[position]
@@ -82,9 +85,10 @@ def _find_tick_boxes(
                 continue
         header = fold(f"{names[position]} {columns[position].notes.title}")
         named = isinstance(key, str) and len(key) > 2 and key in header
-        in_a_run = key not in others and any(
-            lone.get(position + step, key) != key for step in (-1, 1)
-        )
+        # Neighbouring options, unless they are constant columns with the table's usual holes.
+        run = [place for place in (position - 1, position + 1) if lone.get(place, key) != key]
+        blanks = max(_blank_share(drafts[place]) for place in [position, *run])
+        in_a_run = key not in others and run and blanks > typical + 0.2
         if key in _TICKS or key in _TICKS_OR_ANSWERS or named or in_a_run:
             _demote(drafts[position], "tick-box")
 
@@ -105,50 +109,52 @@ def _blank_share(draft: Draft) -> float:
 
 def _share_scales(drafts: Sequence[Draft]) -> None:
     """Give one list of categories to columns that plainly use one scale."""
-    groups: dict[frozenset[Any], list[int]] = defaultdict(list)
-    for position, draft in enumerate(drafts):
-        if draft.open:
-            groups[frozenset(draft.counts)].append(position)
-    common = sorted(groups, key=lambda keys: (-len(groups[keys]), -len(keys)))
+    own = {place: frozenset(draft.counts) for place, draft in enumerate(drafts) if draft.open}
+    groups: dict[frozenset[Any], _Group] = {}
+    for place, keys in own.items():
+        group = groups.setdefault(keys, _Group(keys, [], Counter()))
+        group.members.append(place)
+        group.counts.update(drafts[place].counts)
+    common = sorted(groups.values(), key=lambda one: (-len(one.members), -len(one.keys)))
     common = common[:_MOST_SCALES_COMPARED]
-    own = {position: keys for keys, members in groups.items() for position in members}
-    scale_of: dict[frozenset[Any], int] = {}  # the column whose categories a group takes
-    for keys in sorted(groups, key=len, reverse=True):
-        scale_of[keys] = groups[keys][0]
-        for wider in common:
-            if keys < wider and _belongs(keys, wider, groups, own, drafts):
-                scale_of[keys] = scale_of[wider]
-                break
-    for position, keys in own.items():
-        draft, model = drafts[position], drafts[scale_of[keys]].spec
-        if draft.spec.kind == "binary" and len(model.categories or ()) > 2:
+    scale_of: dict[frozenset[Any], Draft] = {}  # the column whose categories a group takes
+    for group in sorted(groups.values(), key=lambda one: len(one.keys), reverse=True):
+        wider = (one for one in common if group.keys < one.keys and _belongs(group, one, own))
+        found = next(wider, None)
+        scale_of[group.keys] = scale_of[found.keys] if found else drafts[group.members[0]]
+    for place, keys in own.items():
+        draft, model = drafts[place], scale_of[keys]
+        if draft.spec.kind == "binary" and len(model.counts) > 2:
             continue
-        kind = model.kind if draft.guessed and drafts[scale_of[keys]].guessed else draft.spec.kind
-        if (kind, model.categories) != (draft.spec.kind, draft.spec.categories):
-            draft.spec = replace(draft.spec, kind=kind, categories=model.categories)
+        kind = model.spec.kind if draft.guessed and model.guessed else draft.spec.kind
+        if (kind, model.spec.categories) != (draft.spec.kind, draft.spec.categories):
+            draft.spec = replace(draft.spec, kind=kind, categories=model.spec.categories)
 
 
-def _belongs(
-    keys: frozenset[Any],
-    wider: frozenset[Any],
-    groups: dict[frozenset[Any], list[int]],
-    own: dict[int, frozenset[Any]],
-    drafts: Sequence[Draft],
-) -> bool:
-    """Whether the columns that show just `keys` are on the scale `wider`."""
-    members, others = groups[keys], groups[wider]
-    cells = sum(sum(drafts[position].counts.values()) for position in members)
-    if len(keys) == 2 and len(wider) > 3:  # a yes-or-no question among rating scales
-        return cells < 2 * len(wider) and len(others) > 1
-    if cells < 8 * len(wider) and 2 * len(keys) >= len(wider):
-        return len(others) > 1 or len(keys) > 2  # too few cells to show every level
-    beside = sum(wider in (own.get(position - 1), own.get(position + 1)) for position in members)
-    if len(keys) <= 2:
-        between = any(own.get(place - 1) == wider == own.get(place + 1) for place in members)
-        rare = len(others) >= 4 * len(members)
-        return rare and ((len(keys) == 1 and beside > 0) or between)
-    if 2 * len(keys) <= len(wider):
+class _Group(NamedTuple):
+    """The columns that show the same levels."""
+
+    keys: frozenset[Any]
+    members: list[int]
+    counts: Counter[Any]
+
+
+def _belongs(group: _Group, wider: _Group, own: dict[int, frozenset[Any]]) -> bool:
+    """Whether these columns are on the wider scale, though they never show some of its levels."""
+    size, members, others = len(group.keys), group.members, wider.members
+    share = sum(wider.counts[key] for key in group.keys) / max(1, wider.counts.total())
+    cells = group.counts.total() / len(members)
+    # Too few cells to show every level. Half of them count, as columns differ in their shares.
+    if share ** (cells / 2) > 1e-3 and (size > 2 or cells < 20) and (size > 2 or len(others) > 1):
+        return cells < 20 * len(wider.keys) or len(others) > len(members)
+    beside = sum(wider.keys in (own.get(place - 1), own.get(place + 1)) for place in members)
+    if size <= 2:
+        between = any(own.get(place - 1) == wider.keys == own.get(place + 1) for place in members)
+        # A yes-or-no question among rating scales keeps its own.
+        fits = beside > 0 if size == 1 else between and len(wider.keys) == 3
+        return fits and len(others) >= 4 * len(members)
+    if 2 * size <= len(wider.keys):
         return False
-    if all(isinstance(key, str) for key in keys):
+    if all(isinstance(key, str) for key in group.keys):
         return len(others) > 1
     return len(others) > len(members) and 2 * beside >= len(members)

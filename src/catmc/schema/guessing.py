@@ -216,7 +216,8 @@ def _strays(levels: dict[Any, _Level], numbers: dict[Any, int], many: bool) -> l
     if known_order(tuple(str(level.value) for level in levels.values())):
         return []
     rare = 50 * sum(levels[key].count for key in texts) <= sum(numbers.values())
-    return texts if rare or not any(map(str.isalnum, "".join(texts))) else []
+    wordless = not any(map(str.isalnum, "".join(texts).replace("inf", "")))
+    return texts if rare or wordless else []
 
 
 def _categories(name: Any, column: Column, spec: ColumnSchema, levels: dict[Any, _Level]) -> Draft:

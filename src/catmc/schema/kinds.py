@@ -54,6 +54,8 @@ def plain_kind(values: Sequence[Any]) -> str | None:
         return "date"
     if any(isinstance(one, list | tuple | dict | set) for one in values):
         return "multi-select"
+    if any(isinstance(one, bytes) and not one.decode("latin-1").isprintable() for one in values):
+        return "id"
     texts = [fold(str(one)[:200]) for one in values[:200]]
     for kind, pattern in (("date", _DATE), ("id", _ADDRESS)):
         if 2 * sum(bool(pattern.fullmatch(text)) for text in texts) > len(texts):
@@ -101,7 +103,7 @@ def unrepeated_kind(name: str, texts: Sequence[str], counts: Sequence[int]) -> s
     words = sum(len(text.split()) for text in once) / len(once)
     serials = all(_SERIAL.fullmatch(tidy(text)) for text in once)
     if len(once) == cells:
-        if cells >= 6 or words >= (2 if cells > 2 else 4) or (serials and cells >= 2):
+        if cells >= 4 or words >= (2 if cells > 2 else 4) or (serials and cells >= 2):
             return "id" if words < 2 else "text"
     elif 2 * len(once) > cells and len(once) >= 8:
         return "id" if serials else "text"

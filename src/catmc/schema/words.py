@@ -54,7 +54,7 @@ def is_blank(value: Any) -> bool:
     """Whether the cell holds nothing at all."""
     if isinstance(value, str):
         return not tidy(value)
-    return value is None or (isinstance(value, float) and value != value)
+    return value is None or value == b"" or (isinstance(value, float) and value != value)
 
 
 def is_hole(value: Any) -> bool:
