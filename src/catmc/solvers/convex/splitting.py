@@ -148,10 +148,10 @@ class Splitting:
         self.state = State(state.matrix, support, state.weight, *arrays)
 
     def _least_scan_gap(self) -> int:
-        """Iterations between scans, so that scans take no longer than iterations do."""
+        """Iterations between scans, so that scans take about a third of the time."""
         (rows, columns), state = self.program.shape, self.state
         iteration = 12 * len(state.scores) + 6 * (rows + columns) * len(state.matrix.values)
-        return int(np.clip(rows * columns / iteration, 3, 16))
+        return int(np.clip(2 * rows * columns / iteration, 3, 24))
 
     def solve(self, tol: float, max_iter: int, monitor: Monitor, stage: str) -> Outcome:
         """Iterate until the relative gap is at most `tol`."""

@@ -24,7 +24,9 @@ from catmc.solvers.monitor import Monitor
 _FIRST_SIZE = 0.15  # the first matrix's typical entry, in units of one cell's noise
 _GROWTH = 1.5
 _MOST_RADII = 30
+_SMOOTH_RANK = 150
 _WORTHWHILE = 3e-4  # the least relative gain for which a costlier program is chosen
+_WORTH_A_BOX = 1e-3  # the same for a box, which slows the solver the more cells it binds
 _CALIBRATION_ENTRIES = 1 << 21
 
 
@@ -43,12 +45,12 @@ class Stop(NamedTuple):
     def error(self) -> float:
         return float(self.errors.sum()) / max(len(self.errors), 1)
 
-    def beats(self, other: "Stop") -> bool:
-        """Whether it is better by more than a trifle, and by more than luck would often give."""
+    def beats(self, other: "Stop", least: float) -> bool:
+        """Whether it is better by the share `least`, and by more than luck would often give."""
         if not len(self.errors):
             return False
         luck = 0.25 * float(np.std(other.errors - self.errors)) / math.sqrt(len(self.errors))
-        return other.error - self.error > max(luck, _WORTHWHILE / 3 * other.error)
+        return other.error - self.error > max(luck, least * other.error)
 
 
 def settle(
@@ -131,7 +133,11 @@ class Path:
             slack = stop.state.matrix.threshold == 0
             # A given link may need large scores before it predicts anything at all.
             useful = errors[chosen] < 1 + math.log(self.held.layout.width)
-            passed = useful and (worse or number >= chosen + 2)
+            # At high rank the curve is smooth, and one radius too many is the costliest of all.
+            smooth = number >= 2 and stop.state.matrix.rank >= _SMOOTH_RANK
+            gains = -np.diff(errors[-3:])
+            turning = smooth and gains[1] < min(gains[0] / 2, 0.02 * stop.error)
+            passed = useful and (worse or turning or number >= chosen + 2)
             if passed or slack or not len(self.held) or self.monitor.stop:
                 break
         if 0 < chosen < len(errors) - 1:  # try the vertex of the parabola through the best three
@@ -147,7 +153,7 @@ class Path:
         best = self._return_to_best()
         bound = 0.6 * float(abs(best.state.scores).max())
         while bound > 0 and len(self.held) and not self.monitor.stop:
-            if self._visit(best.radius, (-bound, bound)) is not self.best:
+            if self._visit(best.radius, (-bound, bound), _WORTH_A_BOX) is not self.best:
                 break
             bound *= 0.7
 
@@ -158,13 +164,13 @@ class Path:
             self.learner.use(self.best.parameters)
         return self.best
 
-    def _visit(self, radius: float, box: Box) -> Stop:
+    def _visit(self, radius: float, box: Box, least_gain: float = _WORTHWHILE / 3) -> Stop:
         self.monitor.report("choosing the radius", 1 - 0.8**self._visits)
         self._visits += 1
         self.solver.change(replace(self.solver.program, radius=radius, box=box))
         settle(self.solver, None if self.learner is None else self.learner.sweep, self.monitor)
         stop = self._stop(radius, box)
-        if self.best is None or stop.beats(self.best):
+        if self.best is None or stop.beats(self.best, least_gain):
             self.best = stop
         return stop
 
