@@ -31,6 +31,7 @@ def likert(rows, columns, levels=5, seed=0):
         ("a", lambda n: f"user{n % 2}@example.org", "id"),
         ("a", lambda n: f"2024-03-{n % 2 + 1:02}", "date"),
         ("a", lambda n: f"{n % 2 + 1}/3/2024 10:30", "date"),
+        ("StartDate", lambda n: 45352 + n % 2, "date"),
         ("a", lambda n: f"March {n % 2 + 1}, 2024", "date"),
         ("a", lambda n: datetime.date(2024, 3, n % 2 + 1), "date"),
         ("a", lambda n: f"The bus on route {n} was late again", "text"),
@@ -50,6 +51,7 @@ def test_never_filled_however_few_the_rows(name, make, kind, rows):
     "levels",
     [
         ["No, not at all", "Yes, a little", "Yes, a lot"],
+        ["Good", "So, so", "Bad"],
         ["Austin, TX", "Dallas, TX", "Austin, MN"],
         ["0|0", "0|1", "1|0", "1|1"],
         ["0/0", "0/1", "1/1"],

@@ -18,7 +18,7 @@ _MOST_TITLES = 40
 _MOST_HEADERS = 5
 _MOST_COLUMNS = 300  # those that are looked at
 _COMMENTS = ("#", "sep=", "```")
-_SUBHEADER = re.compile(r"(?:open-ended )?response|\([^\d]+\)|\[[^\d]+\]")  # or a unit
+_SUBHEADER = re.compile(r"(?:open-ended )?response|-+|\([^\d]+\)|\[[^\d]+\]")  # or a unit
 _TOTAL = re.compile(
     r"(?:(?:grand )?totals?|sum|mean|average|avg|median|sd|std|stdev|min|max|count|gesamt|summe):?"
 )
@@ -70,7 +70,8 @@ def find_heading(rows: Sequence[Row], header: bool | None) -> Heading:
         return Heading(titles, 0, [f"column {n + 1}" for n in range(width)], [""] * width)
     headers = _header_count(cut[titles:])
     first, last = rows[titles], rows[titles + headers - 1]
-    prose = any(str(cell).startswith(" ") for cell in first[1:]) or str(first[0]).endswith(":")
+    spaced = [any(str(cell).startswith(" ") for cell in row[1:]) for row in (first, last)]
+    prose = spaced == [True, False] or str(first[0]).endswith(":")
     if prose and len(_filled(last)) == len(last):  # a title with commas, or "Study:, Alpha"
         titles, headers = titles + headers - 1, 1
     return Heading(titles, headers, *_names(rows[titles : titles + headers]))
@@ -233,6 +234,8 @@ def _names(headers: Sequence[Row]) -> tuple[list[Any], list[str]]:
     if len(rows) == 1:
         return list(rows[0]), [""] * width
     upper, lower = rows[0], ["" if words.fold(one) == "response" else one for one in rows[1]]
+    if not all(upper) and all(lower) and len(set(lower)) == width:  # the first only groups them
+        return list(lower), lower
     names = []
     for position, name in enumerate(upper):
         spans = not name or (position + 1 < width and not upper[position + 1])

@@ -34,7 +34,9 @@ def unpack(packed: IO[bytes], name: str) -> bytes:
 
 def to_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     """The text in UTF-8, and the encoding that gives the same bytes back. A mark stays."""
-    if encoding is None and not content.isascii():
+    if encoding is None and content.isascii():
+        return content, "utf-8"
+    if encoding is None:
         from charset_normalizer import from_bytes
 
         # No text is too untidy: a table of codes looks like noise to the library.
@@ -47,12 +49,12 @@ def to_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str
                 f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, name its "
                 "encoding with --encoding."
             )
+        if encoding == "utf_8":
+            return content, "utf-8"
     try:
-        codec = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+        codec = codecs.lookup(encoding).name.removesuffix("-sig")
         if codec == "utf-16":
             codec += "-be" if content.startswith(codecs.BOM_UTF16_BE) else "-le"
-        if codec == "utf-8" and content.isascii():
-            return content, codec
         return content.decode(codec).encode(), codec
     except LookupError:
         raise InputError(f"The encoding {encoding!r} is not known. Try utf-8 or cp1252.") from None

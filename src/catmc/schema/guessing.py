@@ -172,6 +172,8 @@ def _other_kind(name: Any, column: Column, levels: dict[Any, _Level]) -> str | N
     texts = [value for value in values if isinstance(value, str)]
     if texts and kinds.lists_codes(texts):
         return "multi-select"
+    if len(numbers) == len(levels) and min(numbers) > 10_000 and kinds.named_as_date(str(name)):
+        return "date"  # as a spreadsheet or a clock counts them
     small_numbers = len(numbers) == len(levels) and min(numbers) < 19000101
     if not small_numbers and (kind := kinds.plain_kind(values)):
         return kind

@@ -48,6 +48,10 @@ def id_strength(name: str) -> int:
     )
 
 
+def named_as_date(name: str) -> bool:
+    return re.search(r"\b(?:date|timestamp|dob)\b", _words(name)) is not None
+
+
 def plain_kind(values: Sequence[Any]) -> str | None:
     """The kind that these distinct values show by their form alone, if any."""
     if any(isinstance(one, datetime.date | datetime.time | datetime.timedelta) for one in values):
@@ -73,7 +77,9 @@ def is_multi_select(texts: Sequence[str]) -> bool:
         lists = [[piece for piece in pieces if piece] for pieces in lists]
         firsts = {pieces[0] for pieces in lists if pieces}
         # "Yes, often" beside "Yes, rarely" is no list: its pieces never change places.
-        reordered = sum(not firsts.isdisjoint(pieces[1:]) for pieces in lists)
+        reordered = sum(
+            not firsts.isdisjoint(set(pieces[1:]) - set(pieces[:1])) for pieces in lists
+        )
         if len(set(map(len, lists))) == 1:
             if reordered and separator != "|" and all(len(set(one)) == len(one) for one in lists):
                 return True
