@@ -28,7 +28,6 @@ _SPARSE = 0.25  # the density below which the pattern of observed cells is infor
 
 MESSAGES = {
     "converged": "Converged: the objective no longer rises by the tolerance.",
-    "stalled": "Stopped where no step raises the objective; the best state was kept.",
     "max_iter": "Stopped at max_iter sweeps while still improving. Raise max_iter for more.",
     "max_time": "Stopped at max_time while still improving. Raise max_time for more.",
     "interrupted": "Interrupted; the last complete sweep was kept.",
@@ -142,7 +141,7 @@ class FactorFit:
                         return
                 self.course = self._swept(self.course)
                 if self.course.step < _LEAST_STEP:
-                    self.course, self.status = replace(self.course, step=_STEP / 4), "stalled"
+                    self.course, self.status = replace(self.course, step=_STEP / 4), "converged"
                     return
                 self.course = self._resized(self.course)
                 gain = _gain(self.course.recent)

@@ -12,7 +12,7 @@ from catmc.kernels.jit import Array
 _LEAST_COLUMNS = 3
 _MOST_INDICATORS = 720
 _MOST_ROWS = 4000
-_LEADING_SHARE = 0.6
+_LEAD = 1.5  # times the mean eigenvalue, which is all that labels with no order would reach
 # Association that every pair of columns shows may be response style, so it counts for less.
 _COMMON_WEIGHT = 0.1
 
@@ -66,7 +66,8 @@ def _discover(codes: Array, levels: int) -> Array | None:
     margins /= np.maximum(seen.sum(axis=0), 1)[:, None, None]
     noise = np.tensordot(pairs @ np.trace(margins, axis1=1, axis2=2), margins, 1)
     values, vectors = np.linalg.eigh(lines @ lines.T - noise)
-    if values[-1] <= _LEADING_SHARE * np.abs(values).sum():
+    # Three labels lose little on a line, since response styles supply the other direction.
+    if levels > 3 and values[-1] <= _LEAD * np.abs(values).sum() / (levels - 1):
         return None
     found = vectors[:, -1] / np.sqrt(shares)
     ranks = np.argsort(np.argsort(found, kind="stable")).astype(float)
