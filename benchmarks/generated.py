@@ -13,7 +13,8 @@ RANK = 10
 TEST_CELLS = 200_000
 NAMES = "user", "item", "rating"
 # At score 0 these give roughly Netflix's shares of one to five stars.
-STARS = links.CumulativeProbit([-2.3, -1.45, -0.25, 1.0])
+THRESHOLDS = -2.3, -1.45, -0.25, 1.0
+STARS = links.CumulativeProbit(THRESHOLDS)
 
 
 def netflix_shape(cells):
@@ -54,6 +55,11 @@ def ratings(folder, cells, parts=1):
 
 def table(shape, observed=0.8):
     """An Arrow table of answers from 1 to 5, with holes."""
-    simulation = theory.simulate(shape, RANK, STARS, observed * math.prod(shape))
-    codes = np.asfortranarray(simulation.observations().cells.codes().astype(np.int8))
-    return pa.table({f"q{j}": pa.array(one + 1, mask=one < 0) for j, one in enumerate(codes.T)})
+    simulation, rng = theory.simulate(shape, RANK, STARS, 1), np.random.default_rng(0)
+
+    def answers(loadings):  # the probit link, drawn directly: many times quicker for a full grid
+        noisy = simulation.row_factors @ loadings + rng.standard_normal(shape[0])
+        stars = (1 + np.searchsorted(THRESHOLDS, noisy)).astype(np.int8)
+        return pa.array(stars, mask=rng.random(shape[0]) > observed)
+
+    return pa.table({f"q{j}": answers(one) for j, one in enumerate(simulation.column_factors)})

@@ -1,11 +1,12 @@
 """Large generated data on one machine.
 
 Cases: growth (`catmc fit` on 1 and 10 million ratings), peers (cmfrec and Spark's ALS at 10
-million), tall (1,000,000 x 50) and wide (2,000 x 100,000). Only when named: netflix, which adds
-100 million ratings to growth.
+million), limits (a sweep against a core's best), tall (1,000,000 x 50) and wide (2,000 x 100,000).
+Only when named: netflix, which adds 100 million ratings to growth.
 """
 
 import sys
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def run(bench):
         growth(bench, [10**6, TEN_MILLION] + [10**8] * ("netflix" in bench.only))
     if bench.wants("peers"):
         peers(bench)
+    if bench.wants("limits"):
+        limits(bench)
     if wanted := [case for case in TABLES if bench.wants(case)]:
         tables(bench, wanted)
 
@@ -88,11 +91,21 @@ def peers(bench):
         ),
     ]
     ours = [
+        bench.run("catmc quick=True, max_iter=4", "ours/scale.py", quick=1, max_iter=4, **files),
         bench.run("catmc quick=True", "ours/scale.py", quick=1, **files),
         bench.run("catmc", "ours/scale.py", **files),
     ]
     title = "10 million ratings, fit and predict"
     bench.show(title, ours + results, ("rmse", "log_loss", "sweeps", "sweep_seconds", "penalty"))
+
+
+def limits(bench):
+    """The bounds count the moments alone: the link's exponentials come on top."""
+    train = generated.ratings(bench.scratch, TEN_MILLION)[0]
+    result = replace(bench, threads=1).run("10 million ratings", "ours/limits.py", train=train)
+    bench.failed |= result is None
+    figures = "sweep_ns", "arithmetic_ns", "uncached_ns", "core_gflops", "core_gb_a_second"
+    bench.show("A sweep for each cell, against one core's limits", [result], figures)
 
 
 def tables(bench, cases):

@@ -1,6 +1,7 @@
 """The default method on a scheduler and worker processes that these tests start."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 
 import catmc
 from catmc.completers.cluster.tasks import Cluster, Held
@@ -165,6 +167,18 @@ def test_bad_frames_are_refused(client, split, change, message):
         catmc.Completer().fit(partitioned(change(split[0][:100])))
 
 
+def test_a_single_cell(client):
+    model = catmc.Completer().fit(partitioned(pd.DataFrame([["a", "b", 3]], columns=NAMES), 1))
+    assert model.predict(["a"], ["b"]).tolist() == [3]
+
+
+def test_rows_on_a_closed_cluster_are_a_clear_error(client, split):
+    with Client(client.scheduler.address):
+        model = catmc.Completer(max_iter=2).fit(partitioned(split[0][:500], 1))
+    with pytest.raises(catmc.InputError, match="save or collect before closing"):
+        model.predict(split[0].user[:1], split[0].item[:1])
+
+
 def test_a_job_too_large_for_the_workers_is_refused(client, split, monkeypatch):
     monkeypatch.setattr(Cluster, "memory", lambda self: [10**6, 10**6])
     with pytest.raises(catmc.InputError, match=r"MB of memory on each worker.*Add workers"):
@@ -172,8 +186,6 @@ def test_a_job_too_large_for_the_workers_is_refused(client, split, monkeypatch):
 
 
 def test_values_arrive_aligned_and_writable():
-    import pickle
-
     array = np.arange(5000, dtype=np.float32)[1:]
     arrived = pickle.loads(pickle.dumps(Held({"array": array}, 0))).value["array"]
     np.testing.assert_array_equal(arrived, array)

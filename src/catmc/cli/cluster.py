@@ -1,6 +1,7 @@
 """What `--scheduler` changes: the workers read the files, and results stream back."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -48,6 +49,10 @@ def connected(address: str) -> Iterator[Cluster]:
         except distributed.KilledWorker as error:
             raise InputError(
                 f"Workers died again and again on one task ({error.task}). Give them more memory."
+            ) from None
+        except CancelledError:
+            raise InputError(
+                f"The scheduler at {address} dropped the job. Check that it is still running."
             ) from None
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from catmc.completers.predictor import Predictor
     from catmc.data.vocabulary import Vocabulary
 
-_TASK_CELLS = 1 << 28  # rows times columns that a worker ranks in one task, in about a second
+_TASK_CELLS = 1 << 29  # rows times columns that a worker ranks in one task, in a few seconds
 
 
 def top(

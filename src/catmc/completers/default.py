@@ -66,8 +66,8 @@ class Completer(BaseCompleter):
     def _settings(self) -> Settings:
         if self.link not in ("auto", "multinomial", "cumulative"):
             raise InputError(
-                f"link is {self.link!r}; use 'auto', 'multinomial' or 'cumulative'. For a link object of "
-                "your own, use ConvexCompleter."
+                f"link is {self.link!r}; use 'auto', 'multinomial' or 'cumulative'. For a link "
+                "object of your own, use ConvexCompleter."
             )
         if self.max_iter < 1 or (self.max_rank is not None and self.max_rank < 0):
             raise InputError(

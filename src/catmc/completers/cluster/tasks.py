@@ -64,7 +64,7 @@ class Call:
 class Cluster:
     """A connection to a scheduler. Its futures hold `Held` values."""
 
-    client: Any
+    connection: Any
 
     @classmethod
     def current(cls) -> "Cluster":
@@ -76,13 +76,17 @@ class Cluster:
                 "or call its compute() and work on this machine."
             ) from None
 
+    @property
+    def client(self) -> Any:
+        if self.connection.status != "running":
+            raise InputError(
+                "The connection to the cluster is closed, and the model's rows were there. Fit "
+                "again, and call save or collect before closing the client."
+            )
+        return self.connection
+
     def workers(self) -> dict[str, int]:
         """The threads of each worker, by address."""
-        if self.client.status != "running":
-            raise InputError(
-                "This model's rows were on a cluster whose client is closed. Call save or collect "
-                "before closing it."
-            )
         return dict(sorted(self.client.nthreads().items()))
 
     def memory(self) -> list[int]:
