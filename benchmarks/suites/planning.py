@@ -9,6 +9,7 @@ import pandas as pd
 import catmc
 from benchmarks.harness import print_table
 from catmc import theory
+from catmc.schema import read_table
 
 USUAL = False
 RATES = (0.25, 0.5, 0.7)
@@ -35,7 +36,7 @@ def run(bench):
     ]
     for name, table, schema in tables(bench):
         options = {"schema": schema, "n_jobs": bench.threads}
-        known = len(catmc.Observations.from_table(table, schema=schema)) / table.size
+        known = len(read_table(table, schema=schema).observations) / table.size
 
         def held_out(rows, rate, known=known, options=options):
             return catmc.evaluate(rows, holdout=1 - rate / known, **options).overall.log_loss

@@ -84,13 +84,6 @@ class Observations:
         return cls.from_positions(*read_sparse(matrix, categories), duplicates=duplicates)
 
     @classmethod
-    def from_table(cls, table: Any, **options: Any) -> "Observations":
-        """From the category columns of a frame or a 2-D array; options as for `read_table`."""
-        from catmc import schema
-
-        return schema.read_table(table, **options).observations
-
-    @classmethod
     def from_positions(
         cls,
         row_ids: Vocabulary,
