@@ -149,11 +149,17 @@ class Path:
                 self._visit(float(least + size * _GROWTH ** (chosen + shift)), box)
 
     def _search_bound(self) -> None:
-        """Tighten the box while that helps. If it never does, there is no box."""
+        """Tighten the box while that helps. If it never does, there is no box.
+
+        A tight box raises the rank, so the search also ends once that has grown costly.
+        """
         best = self._return_to_best()
-        bound = 0.6 * float(abs(best.state.scores).max())
+        radius, bound = best.radius, 0.6 * float(abs(best.state.scores).max())
+        most_rank = max(_SMOOTH_RANK, 1.5 * best.state.matrix.rank)
+        del best
         while bound > 0 and len(self.held) and not self.monitor.stop:
-            if self._visit(best.radius, (-bound, bound), _WORTH_A_BOX) is not self.best:
+            stop = self._visit(radius, (-bound, bound), _WORTH_A_BOX)
+            if stop is not self.best or stop.state.matrix.rank > most_rank:
                 break
             bound *= 0.7
 
