@@ -28,6 +28,15 @@ def test_bands_hold_every_cell_once(monkeypatch):
     np.testing.assert_array_equal(rebuilt, codes)
 
 
+@pytest.mark.parametrize("share", [0, 0.1, 0.9, 1])
+def test_selecting_few_cells_or_most(share):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(-3, 4, (50, 3)).clip(-1)
+    keep = rng.random(codes.shape) < share
+    cells = Cells.from_codes(codes, Layout.uniform(3, 4)).select(keep[codes >= 0])
+    np.testing.assert_array_equal(cells.codes(), np.where(keep, codes, -1))
+
+
 def test_chunked_text_and_nulls_are_read():
     lines = pa.table({"row": ["b", "a", "b"], "column": ["x", "y", "y"], "value": [2, 1, None]})
     observations = catmc.Observations.from_long(pa.concat_tables([lines[:1], lines[1:]]))

@@ -131,6 +131,9 @@ class Cells:
     def select(self, keep: Array) -> Self:
         """The cells marked in the boolean `keep` (row order), in a matrix of the same shape."""
         pointers, indices, values = self.by_row
+        if 2 * np.count_nonzero(keep) > len(self):  # listing them would take 8 bytes a cell
+            dropped = np.searchsorted(np.flatnonzero(~keep), pointers)
+            return replace(self, by_row=Compressed(pointers - dropped, indices[keep], values[keep]))
         places = np.flatnonzero(keep)
         kept = Compressed(np.searchsorted(places, pointers), indices[places], values[places])
         return replace(self, by_row=kept)
