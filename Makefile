@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint
 
 demo: .venv/run
 	$(BIN)/catmc demo
@@ -14,10 +14,6 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-
-# Numba does not notice an edit to a helper in another file; this drops its compiled code.
-clean:
-	find src -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
