@@ -65,8 +65,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         return 0.0 if self.completer_ is None else self.completer_.score(table)
 
     def _table(self, X: Any, reset: bool) -> Any:
-        """Frames keep their dtypes; anything else becomes an array by scikit-learn's rules."""
-        if nw.dependencies.is_into_dataframe(X):
+        """After a fit to a frame, frames keep their dtypes. Anything else becomes an array."""
+        is_frame = nw.dependencies.is_into_dataframe(X)
+        if reset:
+            self._on_frames = is_frame
+        if is_frame and self._on_frames:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
         return np.array(array)

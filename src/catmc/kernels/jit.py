@@ -4,7 +4,10 @@ Kernels are serial and release the GIL; `pool` runs them on threads. Numba's own
 aborts when two Python threads call it, and kills forked children.
 """
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -25,9 +28,23 @@ _OPTIONS = {
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result on disk where a folder can be written."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return cast(Function, numba.njit(**_OPTIONS)(function))
+    # Numba dates its cache by the kernel's own file, so after an upgrade it would go on running
+    # old copies of the helpers from other files.
+    index = compiled._cache._cache_file
+    index._source_stamp = index._source_stamp, _digest()
+    return cast(Function, compiled)
+
+
+@cache
+def _digest() -> str:
+    """Of every source file that compiled code can come from."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(
+        b"".join(s for s in sources if b"@helper" in s or b"numba" in s)
+    ).hexdigest()
 
 
 def helper(function: Function) -> Function:

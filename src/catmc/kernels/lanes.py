@@ -27,7 +27,6 @@ _SMALL = 2048  # numbers, below which aligning an array costs more than it saves
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(ir.IntType(32), WIDTH)
-_FUSE = ("contract",)
 
 
 def padded(count: int) -> int:
@@ -92,7 +91,7 @@ def _define_operator(instruction: str, function: Any) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = _as_lanes(context, builder, signature, args)
-        return getattr(builder, instruction)(*operands, flags=_FUSE)
+        return getattr(builder, instruction)(*operands)
 
     type_callable(function)(lambda context: typer)
     for kinds in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
@@ -140,12 +139,12 @@ def _fold(builder: Any, value: Any, join: Callable[..., Any]) -> Any:
 def _exp(builder: Any, x: Any) -> Any:
     """2^n * e^r, with n the nearest whole number to x / log 2, and a Taylor series for e^r."""
     x = _larger(builder, _constant(-60.0), _smaller(builder, _constant(60.0), x))
-    rounder = _constant(1.5 * 2**23 + 127)  # adding it leaves n + 127 in the low bits
-    biased = builder.fadd(builder.fmul(x, _constant(1 / math.log(2))), rounder)
-    taken = builder.fmul(builder.fsub(biased, rounder), _constant(math.log(2)), flags=_FUSE)
-    rest = builder.fsub(x, taken, flags=_FUSE)
+    scaled = builder.fmul(x, _constant(1 / math.log(2)))
+    biased = builder.fptosi(builder.fadd(scaled, _constant(127.5)), _INTS)  # n + 127
+    whole = builder.sitofp(builder.sub(biased, _constant(127, _INTS)), _FLOATS)
+    rest = builder.fsub(x, builder.fmul(whole, _constant(math.log(2))))
     series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(7)])
-    exponent = builder.shl(builder.bitcast(biased, _INTS), _constant(23, _INTS))
+    exponent = builder.shl(biased, _constant(23, _INTS))
     return builder.fmul(series, builder.bitcast(exponent, _FLOATS))
 
 
@@ -163,8 +162,8 @@ def _log(builder: Any, x: Any) -> Any:
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     value = _constant(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
-        product = builder.fmul(value, x, flags=_FUSE)
-        value = builder.fadd(product, _constant(float(coefficient)), flags=_FUSE)
+        product = builder.fmul(value, x)
+        value = builder.fadd(product, _constant(float(coefficient)))
     return value
 
 
@@ -198,7 +197,7 @@ def add_to(typing: Any, array: Any, position: Any, value: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args)
-        total = builder.fadd(builder.load(address, align=4), args[2], flags=_FUSE)
+        total = builder.fadd(builder.load(address, align=4), args[2])
         builder.store(total, address, align=4)
 
     return (types.none(array, types.intp, _LANES), lower) if _is_buffer(array) else None

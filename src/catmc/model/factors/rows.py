@@ -60,12 +60,17 @@ class RowDesign:
         directions = self.pattern.shape[1]
         result = np.zeros((len(counts), 2 + directions + self.given), np.float32)
         result[:, 0] = 1
-        result[:, 1] = (np.log1p(counts) - self.log_count[0]) * self.log_count[1]
+        result[:, 1] = count_feature(counts, *self.log_count)
         if directions:
             result[:, 2 : 2 + directions] = multiply(pattern_of(cells), self.pattern, pool)
         if given is not None:
             result[:, 2 + directions :] = given
         return result
+
+
+def count_feature(counts: Array, centre: float, weight: float) -> Array:
+    """The standardised log count, held near the usual range: an unseen id's is far outside it."""
+    return np.asarray(np.minimum(np.maximum((np.log1p(counts) - centre) * weight, -2.5), 4))
 
 
 def pattern_of(cells: Compressed) -> Compressed:

@@ -17,7 +17,7 @@ from catmc.model.factors.cellwise import UNORDERED
 from catmc.model.factors.gaussians import Gaussians, newton, pack, unpack
 from catmc.model.factors.link import FactorLink
 from catmc.model.factors.model import FactorModel
-from catmc.model.factors.rows import _REACH, ColumnSide, FactorPrior, RowDesign
+from catmc.model.factors.rows import _REACH, ColumnSide, FactorPrior, RowDesign, count_feature
 from catmc.model.factors.shapes import ShapePrior
 from catmc.solvers.variational import shards as steps
 from catmc.solvers.variational import start
@@ -62,9 +62,9 @@ class Features:
             vectors, squares = start.leading_directions(probed, weights, directions, rng)
             pattern[:] = vectors * weights[:, None] * np.sqrt(census.rows)
             mean, square = census.log_counts / census.rows
-            log_count = (float(mean), float(1 / np.sqrt(square - mean**2 + 0.01)))
+            log_count = (float(mean), float(1 / np.sqrt(square - mean**2 + 0.25)))
             logs = np.log1p(counts)
-            own[0][:, 0] = (logs - logs.mean()) / np.sqrt(logs.var() + 0.01)
+            own[0][:, 0] = count_feature(counts, logs.mean(), (logs.var() + 0.25) ** -0.5)
             lengths = np.sqrt((counts + counts.mean() / 2) / (counts + 1))
             own.append(vectors * np.sqrt(squares * len(counts)) * lengths[:, None])
         if given[1] is not None:

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from catmc.kernels import lanes
+from catmc.kernels.compressed import Compressed
+from catmc.kernels.jit import kernel
+from catmc.kernels.lanes import WIDTH, exp, load, log, store
+from catmc.kernels.pool import Pool, balanced_edges, open_pool
+from catmc.kernels.products import gram, multiply
+
+
+@kernel
+def exp_and_log(values, powers, logs):
+    for k in range(0, len(values), WIDTH):
+        store(powers, k, exp(load(values, k)))
+        store(logs, k, log(load(powers, k)))
+
+
+def test_exp_and_log_match_numpy():
+    values = np.linspace(-59, 59, 4096, dtype=np.float32)
+    powers, logs = np.empty((2, 4096), np.float32)
+    exp_and_log(values, powers, logs)
+    np.testing.assert_allclose(powers, np.exp(values.astype(float)), rtol=5e-6)
+    np.testing.assert_allclose(logs, np.log(powers.astype(float)), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 16, 40])
+def test_products_match_scipy(width):
+    matrix = sparse.random(900, 200, 0.3, "csr", np.float32, random_state=0)
+    ours = Compressed(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
+    dense = lanes.pad(np.random.default_rng(0).random((200, width)))
+    np.testing.assert_allclose(multiply(ours, dense, Pool()), matrix @ dense, rtol=1e-5)
+    with open_pool(2) as pool:
+        np.testing.assert_allclose(gram(ours, dense, pool), matrix.T @ (matrix @ dense), rtol=1e-4)
+
+
+@pytest.mark.parametrize("counts", [[], [0], [0, 0, 10**6, 0], [3] * 50_000])
+def test_blocks_cover_every_row_once(counts):
+    edges = balanced_edges(np.cumsum([0, *counts]))
+    assert edges[0] == 0
+    assert edges[-1] == len(counts)
+    assert (np.diff(edges) > 0).all()

@@ -1,0 +1,150 @@
+"""The compiled kernels against plain formulas and finite differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit, logit, softmax
+
+from catmc.data.cells import Cells, Layout
+from catmc.kernels import lanes
+from catmc.kernels.pool import Pool
+from catmc.model.factors.gaussians import Gaussians, newton, pack, unpack
+from catmc.model.network import Network
+from catmc.solvers.monitor import Monitor
+from catmc.solvers.problem import Problem
+from catmc.solvers.tables import network
+from catmc.solvers.tables.weights import weigh
+from catmc.solvers.variational import local
+from catmc.solvers.variational.fit import Settings
+
+
+@pytest.mark.parametrize("size", [1, 5, 33])
+def test_newton_solves_each_gaussian(size):
+    rng = np.random.default_rng(size)
+    roots = rng.normal(size=(21, size, size))
+    precisions, linear = roots @ roots.mT, rng.normal(size=(21, size))
+    new, total = Gaussians(lanes.pad(linear), pack(precisions)), np.zeros(size * (size + 1) // 2)
+    prior = pack(np.eye(size))
+    volume = newton(*new, lanes.pad(0 * linear), size, prior, 0 * prior, 1.0, total)
+    covariances = np.linalg.inv(precisions + np.eye(size))
+    means = np.einsum("nab,nb->na", covariances, linear)
+    np.testing.assert_allclose(new.means[:, :size], means, atol=1e-4)
+    moments = covariances + means[:, :, None] * means[:, None]
+    np.testing.assert_allclose(unpack(new.moments, size), moments, atol=2e-4)
+    np.testing.assert_allclose(unpack(total, size), covariances.sum(axis=0), atol=1e-3)
+    assert volume == pytest.approx(np.linalg.slogdet(covariances)[1].sum(), rel=1e-4)
+
+
+def test_a_newton_step_stays_in_its_trust_region():
+    new, metric = (
+        Gaussians(lanes.pad(np.array([[300.0, 400.0]])), pack(np.eye(2)[None])),
+        pack(np.eye(2)),
+    )
+    newton(*new, lanes.zeros(1, 16), 2, 0 * metric, metric, 1.0, np.zeros(3))
+    np.testing.assert_allclose(new.means[0, :2], [0.6, 0.8], rtol=1e-5)
+
+
+def fitted(link, levels, ordered=True):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(80, 1)) * rng.normal(size=21) + rng.normal(size=(80, 21))
+    codes = (expit(scores) * levels).astype(np.int16)
+    codes[rng.random(codes.shape) < 0.1] = -1
+    cells = Cells.from_codes(codes, Layout.uniform(21, levels, ordered))
+    return cells, local.solve(
+        Problem(cells), Settings(link, max_rank=3), 0, Pool(), Monitor()
+    ).model
+
+
+def plain_probabilities(model, link, rows, columns, nodes):
+    """(cells, nodes, levels) from the formulas, and the quadrature's weights."""
+    side, levels = model.columns, model.layout.width
+    mean = np.einsum("ca,ca->c", model.means[rows], side.factors.means[columns], dtype=float)
+    square = np.einsum("ca,ca->c", model.moments[rows], side.factors.moments[columns], dtype=float)
+    points, weights = np.polynomial.hermite_e.hermegauss(nodes)
+    x = (mean[:, None] + np.sqrt(square - mean**2)[:, None] * points)[:, :, None]
+    links = side.link.by_column
+    logits = (links.intercepts[columns] + model.rows.styles[rows, 0])[:, None, :levels].astype(
+        float
+    )
+    if link == "multinomial":
+        return softmax(
+            logits + links.slopes[columns, None, :levels] * x, 2
+        ), weights / weights.sum()
+    below = expit(logit(softmax(logits, 2).cumsum(2)[:, :, :-1]) - 1.8 * x)
+    return np.diff(below, prepend=0, append=1), weights / weights.sum()
+
+
+@pytest.mark.parametrize("levels", [2, 5, 19])
+@pytest.mark.parametrize("link", ["multinomial", "cumulative"])
+def test_probabilities_and_loss_follow_the_formulas(link, levels):
+    cells, model = fitted(link, levels)
+    rows, columns, truth = cells.triples()
+    chances, weights = plain_probabilities(model, link, rows, columns, 60)
+    np.testing.assert_allclose(
+        model.probabilities(rows, columns, Pool()), weights @ chances, atol=3e-3
+    )
+    chances, weights = plain_probabilities(model, link, rows, columns, 3)
+    loss = -(np.log(chances[np.arange(len(truth)), :, truth]) @ weights).sum()
+    assert model.columns.row_sums(cells.by_row, model.rows)[1] == pytest.approx(loss, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("link", "ordered"), [("multinomial", True), ("cumulative", True), ("multinomial", False)]
+)
+def test_row_sums_are_the_gradient_of_the_expected_loss(link, ordered):
+    cells, model = fitted(link, 5, ordered)
+    side, size, row = model.columns, model.columns.size, cells.take_rows(np.array([3])).by_row
+    state = model.take_rows(np.array([3])).rows
+    mean = state.factors.means[:, :size].astype(float)
+    covariance = unpack(state.factors.moments[0], size) - mean.T @ mean
+
+    def at(shift=0.0, style=0.0):
+        factors = Gaussians.around(mean + shift, covariance)
+        return side.row_sums(
+            row, state._replace(factors=factors, styles=lanes.pad(state.styles + style))
+        )
+
+    sums, _ = at()
+    gradient = sums.linear[0, :size] - unpack(sums.precision[0], size) @ mean[0]
+    differences = [(at(-step)[1] - at(step)[1]) / 0.02 for step in 0.01 * np.eye(size)]
+    np.testing.assert_allclose(gradient, differences, atol=0.1, rtol=0.05)
+    if ordered:
+        differences = [(at(0, -step)[1] - at(0, step)[1]) / 0.02 for step in 0.01 * np.eye(5, 16)]
+        np.testing.assert_allclose(sums.shapes[0, 0, :5], differences, atol=5e-3)
+
+
+def test_the_network_climbs_the_gradient_of_what_it_predicts():
+    rng = np.random.default_rng(0)
+    layout = replace(Layout.uniform(3, 2), column_scale=np.arange(3), levels=np.array([2, 18, 3]))
+    codes = np.array([[1, 17, 2], [0, -1, 1], [-1, 4, 0]], np.int16)
+    rows, columns = (part.astype(np.int32) for part in np.nonzero(codes >= 0))
+    wiring, length = network.wire(layout, np.array([[1, 2], [0, 2], [0, 1]]))
+    arrays = lanes.zeros(5, 47 * 16 + length)
+    arrays[0] = rng.normal(0, 0.3, arrays.shape[1])
+
+    def view(flat):
+        return Network(flat[: 47 * 16].reshape(47, 16), flat[47 * 16 :], wiring)
+
+    def likelihood(flat):
+        out = np.zeros((len(rows), 18), np.float32)
+        view(flat.astype(np.float32)).predict(codes, layout.starts, rows, columns, out)
+        return np.log(out[np.arange(len(rows)), codes[rows, columns]], dtype=float).sum()
+
+    weights = view(arrays[0])
+    network._epoch(
+        weights, view(arrays[1]), arrays, codes, codes, layout.starts, *weights.scratch(18), 3, 0, 0.0, 0.0
+    )  # fmt: skip
+    for step in rng.normal(0, 1e-3, (5, arrays.shape[1])):
+        difference = (likelihood(arrays[0] + step) - likelihood(arrays[0] - step)) / 2
+        assert arrays[2] @ step == pytest.approx(difference, abs=1e-4)  # Adam's first mean
+
+
+def test_weights_recover_the_pool_that_made_the_data():
+    rng = np.random.default_rng(0)
+    lifts = rng.normal(size=(20_000, 3, 4)).astype(np.float32)
+    chances = softmax(0.9 * lifts[:, 0] + 0.3 * lifts[:, 1], axis=1)
+    truth = (rng.random((20_000, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    weights = weigh(lifts, np.full((20_000, 4), 0.25), truth, np.zeros(20_000, int), 1)[0]
+    np.testing.assert_allclose(weights[:2], [0.9, 0.3], atol=0.03)
+    assert weights[2] == 0
