@@ -4,8 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from catmc import datasets as datasets
+    from catmc import evaluation as evaluation
+    from catmc import links as links
+    from catmc import theory as theory
+    from catmc.completers.convex import ConvexCompleter as ConvexCompleter
+    from catmc.completers.default import Completer as Completer
+    from catmc.completers.recipes import complete as complete
+    from catmc.completers.recipes import load as load
     from catmc.data.observations import Observations as Observations
     from catmc.errors import InputError as InputError
+    from catmc.evaluation import evaluate as evaluate
+    from catmc.evaluation.pooling import pool as pool
+    from catmc.imputer import Imputer as Imputer
+    from catmc.schema import Schema as Schema
 
 __version__ = "0.1.0"
 

@@ -29,12 +29,6 @@ def test_sets_cover_at_their_level_even_when_probabilities_are_overconfident(ord
     assert (pieces.max() == 1) == ordered
 
 
-def test_a_flat_cell_gets_a_wide_set_among_sharp_ones():
-    flat = np.array([[0.16, 0.15, 0.14, 0.14, 0.14, 0.14, 0.13]])
-    inside = rules.sets(flat, np.zeros(1, bool), np.full(1000, 0.5), 0.9)
-    assert flat[inside].sum() > 0.6
-
-
 def test_with_no_calibration_a_set_is_every_real_category():
     inside = rules.sets(np.array([[0.9, 0.1, 0]]), np.ones(1, bool), np.zeros(0), 0.9)
     assert inside.tolist() == [[True, True, False]]

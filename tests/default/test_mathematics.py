@@ -132,12 +132,11 @@ def test_the_network_climbs_the_gradient_of_what_it_predicts():
         return np.log(out[np.arange(len(rows)), codes[rows, columns]], dtype=float).sum()
 
     weights = view(arrays[0])
-    network._epoch(
-        weights, view(arrays[1]), arrays, codes, codes, layout.starts, *weights.scratch(18), 3, 0, 0.0, 0.0
-    )  # fmt: skip
-    for step in rng.normal(0, 1e-3, (5, arrays.shape[1])):
+    data = codes, codes, layout.starts
+    network._epoch(weights, view(arrays[1]), arrays, *data, *weights.scratch(18), 3, 0, 0.0, 0.0)
+    for step in rng.normal(0, 1e-4, (5, arrays.shape[1])):
         difference = (likelihood(arrays[0] + step) - likelihood(arrays[0] - step)) / 2
-        assert arrays[2] @ step == pytest.approx(difference, abs=1e-4)  # Adam's first mean
+        assert arrays[2] @ step == pytest.approx(difference, abs=1e-5)  # Adam's first mean
 
 
 def test_weights_recover_the_pool_that_made_the_data():

@@ -122,14 +122,17 @@ class Completer(BaseCompleter):
                 "Observations.from_long takes categories, and the cluster replaces lost work."
             )
         self._settings()  # a bad option is refused before anything is read
-        with open_pool(self.n_jobs) as pool:
+        with (
+            open_pool(self.n_jobs) as pool,
+            Monitor(progress, self.max_time).listening() as monitor,
+        ):
             self._state = fitting.fit(
                 data,
                 (row_features, column_features),
                 self._settings_for,
                 self.random_state or 0,
                 pool,
-                Monitor(progress, self.max_time),
+                monitor,
             )
         return self
 

@@ -1,4 +1,4 @@
-"""Numeric columns inform a fit as extra ordered columns of quantile bins, which are never filled."""
+"""Numeric columns inform a fit as ordered columns of quantile bins, which are never filled."""
 
 import numpy as np
 

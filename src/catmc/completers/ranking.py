@@ -53,7 +53,8 @@ def rank(rows: Rows, n: int, candidates: Array, trusted: Array, worth: Array, po
 
     size = max(1, _BLOCK_CELLS // max(1, len(candidates)))
     parts = pool.blocks(block, even_edges(len(rows.ids), size)) if len(candidates) else []
-    empty = Ranked(*np.zeros((3, 0), np.int32), np.zeros(0))
+    none = np.zeros(0, np.int32)
+    empty = Ranked(none, none, none, np.zeros(0))
     return Ranked(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
 

@@ -26,7 +26,7 @@ def as_ids(ids: Any) -> Array:
         array = array.astype(object, copy=False)
     else:
         array = np.fromiter(ids, object, len(ids))
-    if all(isinstance(one, int | np.integer) and abs(one) < 2**63 for one in array):
+    if all(isinstance(one, int | np.integer) and abs(int(one)) < 2**63 for one in array):
         return array.astype(np.int64)
     return array
 

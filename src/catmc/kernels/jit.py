@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+# A position as 64 bits, so that a helper is compiled for one type of them.
+index: Callable[[Any], int] = cast(Any, np.int64)
 
 # Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning.
 _OPTIONS = {
@@ -33,8 +36,8 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
     # Numba dates its cache by the kernel's own file, so after an upgrade it would go on running
     # old copies of the helpers from other files.
-    index = compiled._cache._cache_file
-    index._source_stamp = index._source_stamp, _digest()
+    store = compiled._cache._cache_file
+    store._source_stamp = store._source_stamp, _digest()
     return cast(Function, compiled)
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -49,11 +49,12 @@ class Model(ABC):
 
     def take_rows(self, rows: Array) -> Self:
         """The model of just these rows, in this order."""
-        return replace(self, **{name: getattr(self, name)[rows] for name in self.ROW_FIELDS})
+        taken: dict[str, Any] = {name: getattr(self, name)[rows] for name in self.ROW_FIELDS}
+        return replace(self, **taken)
 
     def append_rows(self, other: Self) -> Self:
         """This model's rows, then those of another with the same columns."""
-        joined = {
+        joined: dict[str, Any] = {
             name: np.concatenate([getattr(self, name), getattr(other, name)])
             for name in self.ROW_FIELDS
         }

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from catmc.kernels import lanes
-from catmc.kernels.jit import Array, helper, kernel
+from catmc.kernels.jit import Array, helper, index, kernel
 from catmc.kernels.lanes import WIDTH, add_to, load, maximum, store
 from catmc.kernels.products import dot
 from catmc.model.softmax import softmax
@@ -93,7 +93,7 @@ def _predict(
     out: Array,
 ) -> None:
     for cell in range(len(rows)):
-        row, column = codes[rows[cell]], np.int64(columns[cell])
+        row, column = codes[rows[cell]], index(columns[cell])
         if cell == 0 or rows[cell] != rows[cell - 1]:
             read_row(network.factors, row, starts, work)
         forward(network, row, column, starts, work, chances)

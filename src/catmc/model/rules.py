@@ -9,7 +9,6 @@ from catmc.errors import InputError
 from catmc.kernels.jit import Array
 
 Rule = Literal["mode", "median"]
-_LEAST_MASS = 0.7  # times the level: the probability that each set holds, whatever the threshold
 
 
 def mode(probabilities: Array) -> Array:
@@ -54,12 +53,4 @@ def sets(probabilities: Array, ordered: Array, calibration: Array, level: float)
         raise InputError(f"level is {level}; give a share between 0 and 1, such as 0.9.")
     misses = math.floor((len(calibration) + 1) * (1 - level) + 1e-9)
     threshold = calibration[misses - 1] if misses else np.finfo(float).tiny
-    ranks = conformity(probabilities, ordered)
-    inside = ranks >= threshold
-    # One threshold for all cells would give a flat cell a set that it almost surely misses.
-    thin = np.flatnonzero((probabilities * inside).sum(axis=1) < _LEAST_MASS * level)
-    order = np.argsort(-ranks[thin], axis=1, kind="stable")
-    mass = np.take_along_axis(probabilities[thin], order, 1).cumsum(axis=1)
-    last = order[np.arange(len(thin)), (mass >= _LEAST_MASS * level).argmax(axis=1)]
-    inside[thin] = ranks[thin] >= ranks[thin, last][:, None]
-    return np.asarray(inside)
+    return np.asarray(conformity(probabilities, ordered) >= threshold)

@@ -24,7 +24,7 @@ class Problem:
 class FitReport:
     """How a fit ended."""
 
-    status: str  # "converged", "max_iter", "max_time", "interrupted" or "stalled"
+    status: str  # "converged", "max_iter", "max_time", "interrupted", or a solver's own
     message: str  # the same in a sentence, with the remedy if there is one
     trace: tuple[float, ...]  # one value per iteration
     trace_name: str  # what those values are

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from catmc.kernels.compressed import Compressed
-from catmc.kernels.jit import Array, helper, kernel
+from catmc.kernels.jit import Array, helper, index, kernel
 from catmc.kernels.lanes import WIDTH, first_lanes, load, store, total
 from catmc.kernels.products import add_row, add_rows, dot
 from catmc.model.factors import ordered, unordered
@@ -150,10 +150,10 @@ def _accumulate(
     for owner in range(start, stop):
         cell, last = cells.pointers[owner], cells.pointers[owner + 1]
         while cell < last:
-            column = np.int64(cells.indices[cell]) if by_row else owner
+            column = index(cells.indices[cell]) if by_row else owner
             kind, group, slot = links.kinds[column], links.groups[column], links.slots[column]
             if kind == UNORDERED:
-                row, y = owner if by_row else np.int64(cells.indices[cell]), cells.values[cell]
+                row, y = owner if by_row else index(cells.indices[cell]), cells.values[cell]
                 loss += _put_unordered(lines, rows, row, columns, links, column)
                 loss -= lines[unordered.LOGITS, y]
                 for k in range(links.levels[column]):
@@ -171,7 +171,7 @@ def _accumulate(
             # A batch is a run of cells with one kind of link and one style.
             count = levels = 0
             while count < WIDTH and cell < last:
-                other = np.int64(cells.indices[cell])
+                other = index(cells.indices[cell])
                 row, column = (owner, other) if by_row else (other, owner)
                 if links.kinds[column] != kind or links.groups[column] != group:
                     break
@@ -242,8 +242,8 @@ def _predict(
     while cell < len(row_of):
         first, kind, levels = cell, links.kinds[column_of[cell]], 0
         while cell < min(first + WIDTH, len(row_of)) and links.kinds[column_of[cell]] == kind:
-            row = np.int64(row_of[cell])
-            column = last if column_of[cell] < 0 else np.int64(column_of[cell])
+            row = index(row_of[cell])
+            column = last if column_of[cell] < 0 else index(column_of[cell])
             levels = max(levels, links.levels[column])
             if kind == UNORDERED:
                 _put_unordered(work.lines, rows, row, columns, links, column)

@@ -84,7 +84,7 @@ def predict(
     side: ColumnSide, state: RowState, rows: Array, columns: Array, width: int, pool: Pool
 ) -> Array:
     """(cells, width) probabilities, for rows that are all in `state`."""
-    rows, columns = (np.require(part, np.int32, "CW") for part in (rows, columns))
+    rows, columns = (np.require(part, np.int32, ("C", "W")) for part in (rows, columns))
     out = np.zeros((len(rows), width))
     links = side.link.by_column
 

@@ -21,6 +21,7 @@ from catmc.kernels.lanes import (
     add_to,
     exp,
     first_lanes,
+    largest,
     load,
     log,
     maximum,
@@ -39,8 +40,15 @@ PLANES = 5
 # The logistic's variance is 3.3, so this puts cumulative scores on the multinomial ones' scale.
 _STEEPNESS = 1.8
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
-_WEIGHTS /= _WEIGHTS.sum()
+# Prediction takes seven Gauss-Hermite nodes. Above this variance they would be further apart than
+# the categories, and it takes an even grid.
+_WIDE = 1.0
+_FEW = 7
+_GRID = np.linspace(-3.9, 3.9, 27)
+_RULES = np.zeros((2, 2, len(_GRID)))  # narrow and wide; nodes and weights
+_RULES[0, :, :_FEW] = np.polynomial.hermite_e.hermegauss(_FEW)
+_RULES[1] = _GRID, np.exp(-(_GRID**2) / 2)
+_RULES[:, 1] /= _RULES[:, 1].sum(axis=1, keepdims=True)
 
 
 @helper
@@ -106,7 +114,7 @@ def fit_cumulative(cells: Array, planes: Array, count: int, levels: int) -> floa
         after += where_positive(k - truth, share)
     for node in range(-1, 2):
         weight = 2 / 3 if node == 0 else 1 / 6
-        odds = _odds(cells, node * math.sqrt(3))
+        odds = _odds(cells, splat(node * math.sqrt(3)))
         upper, lower = 1 / (before + own + after * odds), 1 / (before + (own + after) * odds)
         high, low = (before + own) * upper, before * lower
         loss -= weight * (log(own * upper) + log(odds * lower))
@@ -126,13 +134,14 @@ def fit_cumulative(cells: Array, planes: Array, count: int, levels: int) -> floa
 
 @helper
 def predict_multinomial(cells: Array, planes: Array, levels: int) -> None:
-    """The mean probabilities, in `MASS`, by seven nodes."""
+    """The mean probabilities, in `MASS`."""
     for k in range(levels):
         store(planes, at(planes, MASS, k), splat(0.0))
-    for node in range(len(_NODES)):
-        _softmax(cells, planes, levels, _score(cells, _NODES[node]))
+    for step in range(_node_count(cells)):
+        node, weight = _rule(cells, step)
+        _softmax(cells, planes, levels, _score(cells, node))
         for k in range(levels):
-            add_to(planes, at(planes, MASS, k), load(planes, at(planes, LOW, k)) * _WEIGHTS[node])
+            add_to(planes, at(planes, MASS, k), load(planes, at(planes, LOW, k)) * weight)
 
 
 @helper
@@ -143,24 +152,38 @@ def predict_cumulative(cells: Array, planes: Array, levels: int) -> None:
         store(planes, at(planes, MASS, k), splat(0.0))
         store(planes, at(planes, HIGH, k), after)
         after += load(planes, at(planes, LOW, k))
-    for node in range(len(_NODES)):
-        odds = _odds(cells, _NODES[node])
+    for step in range(_node_count(cells)):
+        node, weight = _rule(cells, step)
+        odds = _odds(cells, node)
         before, lower = splat(0.0), odds
         for k in range(levels):
             share = load(planes, at(planes, LOW, k))
             before += share
             upper = before + load(planes, at(planes, HIGH, k)) * odds
-            add_to(planes, at(planes, MASS, k), _WEIGHTS[node] * (share / upper) * (odds / lower))
+            add_to(planes, at(planes, MASS, k), weight * (share / upper) * (odds / lower))
             lower = upper
 
 
 @helper
-def _score(cells: Array, node: float) -> Lanes:
+def _node_count(cells: Array) -> int:
+    return len(_GRID) if largest(load(cells, VARIANCE * WIDTH)) > np.float32(_WIDE) else _FEW
+
+
+@helper
+def _rule(cells: Array, step: int) -> tuple[Lanes, Lanes]:
+    """Each lane's node and weight, by its own variance alone."""
+    wide = where_positive(load(cells, VARIANCE * WIDTH) - _WIDE, 1.0)
+    node = wide * _RULES[1, 0, step] + (1 - wide) * _RULES[0, 0, step]
+    return node, wide * _RULES[1, 1, step] + (1 - wide) * _RULES[0, 1, step]
+
+
+@helper
+def _score(cells: Array, node: Lanes) -> Lanes:
     return load(cells, MEAN * WIDTH) + node * sqrt(load(cells, VARIANCE * WIDTH))
 
 
 @helper
-def _odds(cells: Array, node: float) -> Lanes:
+def _odds(cells: Array, node: Lanes) -> Lanes:
     return exp(minimum(maximum(_STEEPNESS * _score(cells, node), -25.0), 25.0))
 
 

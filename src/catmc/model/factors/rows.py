@@ -18,7 +18,7 @@ from catmc.model.factors.shapes import ShapePrior
 from catmc.model.storage import stored
 
 NO_GRADIENTS = np.zeros(0, np.float32)
-_REACH = 2.0  # the most that one step may move a row's or column's scores, as a root mean square
+REACH = 2.0  # the most that one step may move a row's or column's scores, as a root mean square
 
 
 @stored("factor-prior")
@@ -41,9 +41,9 @@ class FactorPrior:
 
 
 def trust_metric(others: Gaussians) -> Array:
-    """The packed metric in which a step of length 1 moves scores by `_REACH`."""
+    """The packed metric in which a step of length 1 moves scores by `REACH`."""
     count = len(others.moments)
-    return np.asarray(np.full(count, 1 / (count * _REACH**2), np.float32) @ others.moments)
+    return np.asarray(np.full(count, 1 / (count * REACH**2), np.float32) @ others.moments)
 
 
 @stored("row-design")

@@ -43,7 +43,7 @@ def draw(
     pilot, *generators = np.random.default_rng(seed).spawn(count + 1)
 
     def sweep(features: Array, own: list[Array], weights: Array, rng: np.random.Generator) -> Array:
-        draws = rng.random(starts[-1], np.float32)
+        draws = rng.random(int(starts[-1]), np.float32)
         for n, equation in enumerate(equations):
             visit(equation, own[n], features, weights, draws[starts[n] : starts[n + 1]])
         return draws

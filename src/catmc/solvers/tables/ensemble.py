@@ -1,4 +1,4 @@
-"""Fits the members of a table's model, weighs them on held-out cells, and refits those that help."""
+"""Fits a table's members, weighs them on held-out cells, and refits those that help."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -31,6 +31,10 @@ _MOST_ROWS = 50_000  # that members other than the factors learn from
 _CLASS_COLUMNS = 300  # beyond which no few classes can describe a row
 _NETWORK_CATEGORIES = 20_000
 _NEIGHBOURS = 12
+_MOST_CLASS_FITS = 4
+_CLASS_BUDGET = 1e6  # cells times fits
+_FINE_SMOOTHING, _COARSE_SMOOTHING = 0.4, 2.0
+_ROWS_PER_CLASS = 8
 _FIRST_RANK = 14
 _HOPELESS = 1.15  # times the best member's loss, at which a higher rank is not tried
 
@@ -50,7 +54,7 @@ class _Fold(NamedTuple):
 def solve(
     problem: Problem, settings: Settings, seed: int, pool: Pool, monitor: Monitor
 ) -> Solution:
-    """A warm start has seen the cells that would be held out, so a table is always fitted afresh."""
+    """A table is always fitted afresh: a warm start has seen the cells to be held out."""
     problem, cells = replace(problem, start=None), problem.cells
     if settings.link == "auto":  # the other members are all multinomial, so this one adds more
         settings = replace(settings, link="cumulative")
@@ -80,7 +84,7 @@ def solve(
 
     factors, learners = folds[-1][:2]
     del folds
-    used = weights.any(axis=0)
+    used = np.count_nonzero(weights, axis=0) > 0
     used[0] |= problem.row_features is not None or problem.column_features is not None
     model, report = factors.finish() if used[0] else (None, factors.report())
     del factors
@@ -154,17 +158,16 @@ def _learners(
     for line, found in zip(lines, positions, strict=True):
         if found is not None:
             line[: len(found)] = found
-    ordered = np.flatnonzero(lines.any(axis=1)[layout.column_scale])
+    ordered = np.flatnonzero(lines[layout.column_scale].any(axis=1))
     if len(ordered) > 1:
         learners.append(LinearLearner(ordered, lines[layout.column_scale[ordered]], *rng.spawn(1)))
     if len(table.base) <= _NETWORK_CATEGORIES:
         neighbours = nearest_columns(table.codes, layout, _NEIGHBOURS, pool)
         learners.append(NetworkLearner(neighbours, *rng.spawn(1)))
     if columns <= _CLASS_COLUMNS:
-        fits = int(np.clip(1e6 / table.cells, 1, 4))
-        most = WIDTH * int(np.clip(rows // (8 * WIDTH), 2, 8))
-        learners.append(
-            ClassLearner([most, WIDTH * (most // WIDTH // 2 + 1)] * fits, 0.4, *rng.spawn(1))
-        )
-        learners.append(ClassLearner([WIDTH] * 2 * fits, 2.0, *rng.spawn(1)))
+        fits = int(np.clip(_CLASS_BUDGET / table.cells, 1, _MOST_CLASS_FITS))
+        most = int(np.clip(rows // (_ROWS_PER_CLASS * WIDTH), 2, 8))  # in sets of WIDTH classes
+        fine = [WIDTH * most, WIDTH * (most // 2 + 1)] * fits
+        learners.append(ClassLearner(fine, _FINE_SMOOTHING, *rng.spawn(1)))
+        learners.append(ClassLearner([WIDTH] * 2 * fits, _COARSE_SMOOTHING, *rng.spawn(1)))
     return learners

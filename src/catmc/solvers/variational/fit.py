@@ -119,8 +119,7 @@ class FactorFit:
 
     @property
     def _best(self) -> Swept:
-        if self.course.best is None:
-            raise KeyboardInterrupt  # before the first sweep there is no model to keep
+        assert self.course.best is not None  # `_run` always makes one sweep
         return self.course.best
 
     def _rng(self, stage: int) -> np.random.Generator:
@@ -132,34 +131,31 @@ class FactorFit:
     def _run(self, tol: float, first: float, last: float) -> None:
         """Sweep until the gain is below `tol`, reporting progress from `first` to `last`."""
         done = 0.0
-        try:
-            while True:
-                if self.course.best is not None:
-                    spent = "max_iter" if self.course.sweeps >= self.settings.max_iter else None
-                    if reason := self.monitor.stop or spent:
-                        self.status = reason
-                        return
-                self.course = self._swept(self.course)
-                if self.course.step < _LEAST_STEP:
-                    self.course, self.status = replace(self.course, step=_STEP / 4), "converged"
+        while True:
+            if self.course.best is not None:
+                spent = "max_iter" if self.course.sweeps >= self.settings.max_iter else None
+                if reason := self.monitor.stop or spent:
+                    self.status = reason
                     return
-                self.course = self._resized(self.course)
-                gain = _gain(self.course.recent)
-                if gain < tol:
-                    self.status = "converged"
-                    return
-                self.on_sweep(self.course)
-                done = max(done, 1 - math.log(max(gain, tol) / tol) / math.log(1 + 0.05 / tol))
-                self.monitor.report("Fitting factors", first + (last - first) * done)
-        except KeyboardInterrupt:
-            self.monitor.interrupted, self.status = True, "interrupted"
+            self.course = self._swept(self.course)
+            if self.course.step < _LEAST_STEP:
+                self.course, self.status = replace(self.course, step=_STEP / 4), "converged"
+                return
+            self.course = self._resized(self.course)
+            gain = _gain(self.course.recent)
+            if gain < tol:
+                self.status = "converged"
+                return
+            self.on_sweep(self.course)
+            done = max(done, 1 - math.log(max(gain, tol) / tol) / math.log(1 + 0.05 / tol))
+            self.monitor.report("Fitting factors", first + (last - first) * done)
 
     def _swept(self, course: Course) -> Course:
         """One sweep. If the objective falls, go back to the last good one with a shorter step."""
         swept = course.state.swept(course.step)
         course = replace(course, sweeps=course.sweeps + 1)
         if swept.objective is not None:
-            value = swept.objective / self.cells
+            value = float(swept.objective / self.cells)
             if course.recent and not value > max(course.recent) - _SLACK:
                 assert course.best is not None
                 step = 0.6 * course.step
@@ -182,7 +178,7 @@ class FactorFit:
         visible = math.sqrt(state.features.rows * len(state.features.slots)) / self.cells
         needed = max(0.12 * (size / _SIZES[0]) ** 2.5 * visible, _ALIVE / 2)
         needed *= 5 if course.judged == size else 1
-        if size > OFFSETS and self._best.strengths()[-2] < needed:
+        if size > OFFSETS and self._best.strengths()[-1 - OFFSETS] < needed:
             return replace(course, judged=size)
         return replace(course, state=state.widened(larger - size, self._rng(size)), recent=())
 

@@ -16,7 +16,7 @@ _OVERSHOOT = 1.6  # of the weights' EM step, which is short; any factor below 2 
 class FactorTotals(NamedTuple):
     """Sums over one side's posteriors, with F their features and M their means."""
 
-    count: int
+    owners: int
     gram: Array  # F'F
     cross: Array  # F'M
     outer: Array  # M'M
@@ -33,7 +33,7 @@ class FactorTotals(NamedTuple):
     def divergence(self, prior: FactorPrior) -> float:
         """The summed KL divergence of the posteriors from the prior, with the ridge penalty."""
         size = len(prior.covariance)
-        volume = self.count * (np.linalg.slogdet(prior.covariance)[1] - size)
+        volume = self.owners * (np.linalg.slogdet(prior.covariance)[1] - size)
         spread = np.vdot(prior.precision, self.scatter(prior))
         return float(spread + volume - self.log_determinant) / 2
 
@@ -42,11 +42,11 @@ class FactorTotals(NamedTuple):
         best = np.linalg.solve(self.gram + np.diag(prior.ridge), self.cross)
         weights = prior.weights + _OVERSHOOT * (best - prior.weights)
         scatter = self.scatter(replace(prior, weights=weights))
-        covariance = (scatter + scatter.T) / (2 * self.count) + 1e-5 * np.eye(len(scatter))
+        covariance = (scatter + scatter.T) / (2 * self.owners) + 1e-5 * np.eye(len(scatter))
         ridge = prior.ridge.copy()
         if groups:
             # MacKay's rule: the number of well-determined weights over their squared length.
-            unknown = np.linalg.eigvals(prior.precision @ self.covariance).real / self.count
+            unknown = np.linalg.eigvals(prior.precision @ self.covariance).real / self.owners
             information = np.clip(1 - unknown, 1e-6, 1)[:, None] * np.diag(self.gram)
             determined = (information / (information + ridge)).sum(axis=0)
             lengths = np.einsum("fa,fa->f", weights @ prior.precision, weights)

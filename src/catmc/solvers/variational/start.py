@@ -77,7 +77,8 @@ def first_link(
         intercepts,
         slopes,
         offsets,
-        *lanes.zeros(2, len(scales), lanes.WIDTH),
+        lanes.zeros(len(scales), lanes.WIDTH),
+        lanes.zeros(len(scales), lanes.WIDTH),
         prior(basis, INTERCEPT_VARIANCE),
         prior(basis, SLOPE_VARIANCE),
     )

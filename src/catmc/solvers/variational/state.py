@@ -17,7 +17,7 @@ from catmc.model.factors.cellwise import UNORDERED
 from catmc.model.factors.gaussians import Gaussians, newton, pack, unpack
 from catmc.model.factors.link import FactorLink
 from catmc.model.factors.model import FactorModel
-from catmc.model.factors.rows import _REACH, ColumnSide, FactorPrior, RowDesign, count_feature
+from catmc.model.factors.rows import REACH, ColumnSide, FactorPrior, RowDesign, count_feature
 from catmc.model.factors.shapes import ShapePrior
 from catmc.solvers.variational import shards as steps
 from catmc.solvers.variational import start
@@ -49,7 +49,7 @@ class Features:
         directions: int,
         rng: np.random.Generator,
     ) -> tuple[Shards, Self]:
-        """`counts` is cells per column; `given` is the user's row feature count and column array."""
+        """`counts` is cells per column; `given` is how many row features, and the columns' own."""
         counts = np.append(counts, 0)
         pattern = lanes.zeros(len(counts), directions)
         own = [np.zeros((len(counts), 1))]
@@ -60,6 +60,7 @@ class Features:
             weights /= np.sqrt(counts @ weights**2 / len(counts))
             probed = shards.run(steps.probe_pattern)[0]
             vectors, squares = start.leading_directions(probed, weights, directions, rng)
+            vectors[:, 0] = 0  # it only repeats the counts, and would extrapolate them unchecked
             pattern[:] = vectors * weights[:, None] * np.sqrt(census.rows)
             mean, square = census.log_counts / census.rows
             log_count = (float(mean), float(1 / np.sqrt(square - mean**2 + 0.25)))
@@ -86,13 +87,13 @@ class Features:
         return np.asarray(self.slots.T @ self.slots)
 
     def groups(self, features: int) -> list[slice]:
-        """The pattern's features and the user's, which follow the constant and the log count."""
-        edges = (2, 2 + self.design.pattern.shape[1], features)
+        """The log count, the pattern's features and the user's, which follow the constant."""
+        edges = (1, 2, 2 + self.design.pattern.shape[1], features)
         return [slice(first, last) for first, last in pairwise(edges) if first < last]
 
 
 def first_ridge(features: int) -> Array:
-    return np.array([1e-6, 1.0, *[10.0] * (features - 2)])
+    return np.array([1e-6, *[10.0] * (features - 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,14 +213,14 @@ class Swept:
         """The variance in the scores from each principal direction of the means, falling."""
         side, counts = self.state.side, self.state.features.slot_counts
         means = side.factors.means[:, : side.size].astype(np.float64)
-        product = self.rows.outer / self.rows.count @ (means.T * counts @ means) / counts.sum()
+        product = self.rows.outer / self.rows.owners @ (means.T * counts @ means) / counts.sum()
         return np.sort(np.linalg.eigvals(product).real)[::-1]
 
     def advanced(self, step: float, pool: Pool) -> State:
         """Update the columns, and then every prior."""
         state, side, sums = self.state, self.state.side, self.totals.columns
         features, prior, size = state.features, state.column_prior, side.size
-        metric = pack((self.rows.outer + self.rows.covariance) / (features.rows * _REACH**2))
+        metric = pack((self.rows.outer + self.rows.covariance) / (features.rows * REACH**2))
         new = Gaussians(lanes.empty(*sums.linear.shape), lanes.empty(*sums.precision.shape))
 
         def block(start: int, stop: int) -> tuple[Array, Array, Array, float]:
