@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from catmc.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from catmc import datasets as datasets
     from catmc import evaluation as evaluation
@@ -18,8 +20,6 @@ if TYPE_CHECKING:
     from catmc.evaluation.pooling import pool as pool
     from catmc.imputer import Imputer as Imputer
     from catmc.schema import Schema as Schema
-
-__version__ = "0.1.0"
 
 # Names load on first use, so that `catmc --help` imports neither NumPy nor Numba.
 _HOMES = {

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from catmc import __version__
 from catmc.cli import complete, demo, evaluate, fit, inspect, plan, predict, surprises, top
+from catmc.version import __version__
 
 app = typer.Typer(
     no_args_is_help=True,

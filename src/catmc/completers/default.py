@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from catmc import __version__
 from catmc.completers import drawing
 from catmc.completers.base import BaseCompleter
 from catmc.completers.cluster import bulk, fitting
@@ -24,6 +23,7 @@ from catmc.solvers.tables import ensemble
 from catmc.solvers.variational import local
 from catmc.solvers.variational.checkpoint import Checkpoint
 from catmc.solvers.variational.fit import Settings
+from catmc.version import __version__
 
 _QUICK = Settings(max_rank=14, tol=1e-2, directions=16)
 

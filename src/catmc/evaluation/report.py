@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from catmc import __version__
 from catmc.data.atomic import atomic_path
 from catmc.errors import require
 from catmc.evaluation import plots, views
 from catmc.evaluation.results import Evaluation, one_line
 from catmc.evaluation.splits import observations_of
 from catmc.schema import Reading
+from catmc.version import __version__
 
 _PANELS = 9
 _TABLE_LINES = 300
