@@ -91,6 +91,7 @@ class RowTotals(NamedTuple):
 
     covariance: Array  # packed
     log_determinant: float
+    style_means: Array  # (groups, padded terms)
     style_moments: Array  # (groups, packed)
     style_log_determinant: float
 
@@ -125,8 +126,9 @@ class ColumnSide:
         """Rows as they are before any of their cells is seen."""
         means = (features[:, None, :] @ self.row_prior.weights)[:, 0].astype(np.float32)
         bends = lanes.zeros(len(features), len(self.style_prior.basis), lanes.WIDTH)
-        styles = lanes.zeros(*bends.shape[:2], self.style_prior.basis.shape[2])
-        return RowState(Gaussians.around(means, self.row_prior.covariance), bends, styles)
+        bends[:, :, : self.style_prior.mean.shape[1]] = self.style_prior.mean
+        factors = Gaussians.around(means, self.row_prior.covariance)
+        return RowState(factors, bends, self.styles(bends))
 
     def row_sums(
         self, cells: Compressed, rows: RowState, gradients: Array = NO_GRADIENTS
@@ -161,7 +163,7 @@ class ColumnSide:
         moments = new.moments.reshape(count, groups, new.moments.shape[1]).sum(axis=0)
         return (
             RowState(Gaussians(linear, precision), bends, self.styles(bends)),
-            RowTotals(covariance, log_determinant, moments, style_log_determinant),
+            RowTotals(covariance, log_determinant, bends.sum(0), moments, style_log_determinant),
         )
 
 

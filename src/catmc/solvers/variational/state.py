@@ -198,7 +198,8 @@ class Swept:
     def styles(self) -> ShapeTotals:
         mean, rows = self.state.side.style_prior.mean, self.totals.rows
         counts = np.full(len(mean), self.state.features.rows)
-        return ShapeTotals(counts, 0 * mean, rows.style_moments, rows.style_log_determinant)
+        means = rows.style_means[:, : mean.shape[1]]
+        return ShapeTotals(counts, means, rows.style_moments, rows.style_log_determinant)
 
     @cached_property
     def objective(self) -> float | None:
