@@ -81,9 +81,11 @@ def on_a_cluster(given):
             sweeps(stage, done)
             sent.append(psutil.net_io_counters().bytes_sent)
 
+        used = client.run(time.process_time)
         with timed():
             model = completer(given).fit(frame, progress=progress)
         report(
+            worker_cpu_seconds=max(t - used[w] for w, t in client.run(time.process_time).items()),
             worker_mb=max(client.run(peak_mb).values()),
             idle_worker_mb=idle,
             client_mb=peak_mb(),

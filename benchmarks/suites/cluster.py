@@ -1,7 +1,8 @@
 """10 million ratings on loopback clusters of one-thread workers, against one machine.
 
 `sweep_mb` is all that the machine sent during a sweep, so run it with no other traffic. The
-scheduler runs in the client's process.
+scheduler runs in the client's process, and `cpu_seconds` is theirs alone. Workers' figures are
+the highest among them.
 """
 
 import os
@@ -11,7 +12,7 @@ from benchmarks import generated
 USUAL = False
 FIGURES = (
     *("speed_up", "log_loss", "sweeps", "sweep_seconds", "sweep_mb"),
-    *("worker_mb", "idle_worker_mb", "client_mb"),
+    *("worker_cpu_seconds", "worker_mb", "idle_worker_mb", "client_mb"),
 )
 
 
