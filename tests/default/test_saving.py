@@ -1,5 +1,6 @@
 import json
 import zipfile
+from pathlib import Path
 
 import made
 import numpy as np
@@ -76,3 +77,13 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     with pytest.raises(InputError, match="cannot hold"):
         model.save(tmp_path / "model")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+SAVED = Path(__file__).with_name("saved")
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in SAVED.glob("*.catmc")))
+def test_files_of_every_format_version_still_open(name):
+    expected = json.loads((SAVED / "expected.json").read_text())[name]
+    chances = catmc.load(SAVED / name).predict_proba(expected["rows"], expected["columns"])
+    np.testing.assert_allclose(chances, expected["probabilities"], atol=1e-4)

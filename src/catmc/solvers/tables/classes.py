@@ -7,16 +7,21 @@ from catmc.kernels.jit import Array
 from catmc.model.classes import Classes, count
 from catmc.solvers.tables.job import Table
 
-_STEPS = 15
-_FINAL_STEPS = 4
-_SEED_WEIGHT = 0.5
+_STEPS = 14
+_FINAL_STEPS = 2
 
 
 class ClassLearner:
-    """`sizes` is the number of classes in each fit; `smoothing` counts as that many rows."""
+    """`sizes` is the number of classes in each fit, and `smoothing` counts as that many rows.
 
-    def __init__(self, sizes: list[int], smoothing: float, rng: np.random.Generator) -> None:
-        self.sizes, self.smoothing, self.rng = sizes, smoothing, rng
+    Each class starts at the columns' shares, with a `lean` towards one row. A strong lean finds
+    small clusters; a weak one splits only on columns that go together.
+    """
+
+    def __init__(
+        self, sizes: list[int], smoothing: float, lean: float, rng: np.random.Generator
+    ) -> None:
+        self.sizes, self.smoothing, self.lean, self.rng = sizes, smoothing, lean, rng
 
     def first(self, table: Table) -> Classes:
         self.classes = self._improve(self._seeded(table), table, _STEPS)
@@ -32,13 +37,12 @@ class ClassLearner:
         return Classes(lanes.pad(np.hstack([old.shares, new.shares])), edges)
 
     def _seeded(self, table: Table) -> Classes:
-        """Each class starts between the columns' shares and a row picked at random."""
         edges = np.cumsum([0, *self.sizes])
         shares = lanes.zeros(len(table.base) + 1, edges[-1])
         shares[:-1], shares[-1] = table.base[:, None], 1
         seeds = table.codes[self.rng.integers(len(table.codes), size=edges[-1])]
         owner, column = np.nonzero(seeds >= 0)
-        shares[table.layout.starts[column] + seeds[owner, column], owner] += _SEED_WEIGHT
+        shares[table.layout.starts[column] + seeds[owner, column], owner] += self.lean
         return Classes(_normalised(shares, table), edges)
 
     def _improve(self, classes: Classes, table: Table, steps: int) -> Classes:

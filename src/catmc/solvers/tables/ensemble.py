@@ -31,9 +31,8 @@ _MOST_ROWS = 50_000  # that members other than the factors learn from
 _CLASS_COLUMNS = 300  # beyond which no few classes can describe a row
 _NETWORK_CATEGORIES = 20_000
 _NEIGHBOURS = 12
-_MOST_CLASS_FITS = 4
-_CLASS_BUDGET = 1e6  # cells times fits
-_FINE_SMOOTHING, _COARSE_SMOOTHING = 0.4, 2.0
+_MOST_CLASS_FITS = 6
+_CLASS_BUDGET = 4e5  # cells times fits
 _ROWS_PER_CLASS = 8
 _FIRST_RANK = 14
 _HOPELESS = 1.15  # times the best member's loss, at which a higher rank is not tried
@@ -168,6 +167,7 @@ def _learners(
         fits = int(np.clip(_CLASS_BUDGET / table.cells, 1, _MOST_CLASS_FITS))
         most = int(np.clip(rows // (_ROWS_PER_CLASS * WIDTH), 2, 8))  # in sets of WIDTH classes
         fine = [WIDTH * most, WIDTH * (most // 2 + 1)] * fits
-        learners.append(ClassLearner(fine, _FINE_SMOOTHING, *rng.spawn(1)))
-        learners.append(ClassLearner([WIDTH] * 2 * fits, _COARSE_SMOOTHING, *rng.spawn(1)))
+        coarse = [WIDTH] * 2 * fits
+        for sizes, smoothing, lean in ((fine, 0.4, 0.6), (fine, 0.4, 0.02), (coarse, 2.0, 0.3)):
+            learners.append(ClassLearner(sizes, smoothing, lean, *rng.spawn(1)))
     return learners

@@ -38,7 +38,7 @@ MESSAGES = {
 class Settings:
     link: str = "auto"
     max_rank: int = _SIZES[-1] - OFFSETS
-    tol: float = 2e-4  # nats per cell and sweep
+    tol: float = 3e-4  # nats per cell and sweep
     max_iter: int = 200
     directions: int = 64  # of the pattern of observed cells
 
