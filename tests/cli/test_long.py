@@ -1,6 +1,7 @@
 """Files of one line per cell, and the commands that use a saved model."""
 
 import io
+import signal
 from pathlib import Path
 
 import numba
@@ -137,7 +138,7 @@ def test_an_interrupted_fit_is_saved(catmc, ratings, monkeypatch):
     def press_ctrl_c(monitor, stage, share):
         calls.append(stage)
         if len(calls) == 3:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     calls = []
     monkeypatch.setattr(Monitor, "report", press_ctrl_c)

@@ -1,6 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_info
 
 from catmc.kernels import lanes
 from catmc.kernels.compressed import Compressed
@@ -41,3 +44,18 @@ def test_blocks_cover_every_row_once(counts):
     assert edges[0] == 0
     assert edges[-1] == len(counts)
     assert (np.diff(edges) > 0).all()
+
+
+def test_blas_is_serial_inside_a_pool_on_any_thread_and_restored_after():
+    def threads(_=None):
+        return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+    def inside(_=None):
+        with open_pool(2) as pool:
+            return set.union(threads(), *pool.map(threads, range(2)))
+
+    inside()
+    before = threads()
+    with ThreadPoolExecutor(2) as others:
+        assert list(others.map(inside, range(4))) == [{1}] * 4
+    assert threads() == before

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from catmc.errors import InputError
 from catmc.kernels.jit import Array
@@ -70,6 +70,13 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
+def _limit_blas() -> Any:
+    limit = _controller().limit(limits=1, user_api="blas")
+    # threadpoolctl obeys only the thread that last set a limit, and another may have to lift it.
+    OpenBLASController.clear_controlling_thread()
+    return limit
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any pool is open. The limit is process-wide, so count."""
 
@@ -84,7 +91,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self.lock:
             if self.users == 0:
-                self.limit = _controller().limit(limits=1, user_api="blas")
+                self.limit = _limit_blas()
             self.users += 1
 
     def __exit__(self, *error: object) -> None:
@@ -92,6 +99,7 @@ class _SerialBlas:
             self.users -= 1
             if self.users == 0:
                 self.limit.restore_original_limits()
+                OpenBLASController.clear_controlling_thread()
 
 
 _SERIAL_BLAS = _SerialBlas()
@@ -103,7 +111,8 @@ if hasattr(os, "register_at_fork"):
 def open_pool(n_jobs: int | None) -> Iterator[Pool]:
     """A pool that lives for one call, so that none is inherited across a fork."""
     threads = thread_count(n_jobs)
-    executor = ThreadPoolExecutor(threads) if threads > 1 else None
+    # Some builds of BLAS keep a limit for each thread.
+    executor = ThreadPoolExecutor(threads, initializer=_limit_blas) if threads > 1 else None
     with _SERIAL_BLAS:
         try:
             yield Pool(executor, threads)
