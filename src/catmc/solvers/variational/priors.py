@@ -10,6 +10,7 @@ from catmc.model.factors.gaussians import unpack
 from catmc.model.factors.rows import FactorPrior
 from catmc.model.factors.shapes import ShapePrior
 
+_HASTE = 3  # extra EM steps
 _OVERSHOOT = 1.6  # of the weights' EM step, which is short; any factor below 2 still improves
 
 
@@ -81,4 +82,8 @@ class ShapeTotals(NamedTuple):
         pull = self.counts[:, None, None] * identity + prior.covariance / shared
         mean = np.linalg.solve(pull, self.means[:, :, None])[:, :, 0]
         scatter = self._scatter(mean) + 2 * variance * identity
-        return ShapePrior(prior.basis, mean, scatter / (self.counts[:, None, None] + 2))
+        covariance = scatter / (self.counts[:, None, None] + 2)
+        # EM takes the variance of a needless bend towards zero very slowly, so hurry a small fall.
+        ratios = np.einsum("saa->sa", covariance) / np.einsum("saa->sa", prior.covariance)
+        haste = np.where(ratios > 0.75, np.minimum(ratios, 1), 1) ** (_HASTE / 2)
+        return ShapePrior(prior.basis, mean, covariance * haste[:, :, None] * haste[:, None, :])
