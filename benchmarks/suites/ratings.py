@@ -61,6 +61,6 @@ def draw(points):
         axes.set(title=name, xscale="log", xlabel="seconds to fit and predict", ylabel="test RMSE")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.margins(0.2, 0.15)
+        axes.margins(0.3, 0.15)
     figure.savefig(PICTURE, dpi=90)
     print(f"\nDrew {PICTURE}")
