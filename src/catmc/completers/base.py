@@ -49,7 +49,7 @@ class BaseCompleter(Predictor, ABC):
 
     @abstractmethod
     def _solve(self, problem: Problem, pool: Pool, monitor: Monitor) -> Solution:
-        """Fit. On `monitor.stop` or KeyboardInterrupt, return the best model so far."""
+        """Fit. On `monitor.stop`, which Ctrl-C sets, return the best model so far."""
 
     def _read(self, table: Any, schema: Any, missing: Sequence[Any]) -> Reading:
         """How `fit` reads a table."""
@@ -233,7 +233,7 @@ class BaseCompleter(Predictor, ABC):
         ):
             model, report, trial = self._solve(problem, pool, monitor)
         totals = cells.category_counts()
-        counts = np.add.reduceat(totals, cells.layout.starts[:-1])[: len(columns.ids)]
+        counts = cells.layout.column_totals(totals)[: len(columns.ids)]
         self._state = State(
             replace(columns, counts=counts),
             RowStore(Rows(rows, cells, model, problem.row_features)),

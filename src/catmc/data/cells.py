@@ -44,6 +44,10 @@ class Layout:
         """The most categories in any column."""
         return int(self.levels.max())
 
+    def column_totals(self, values: Array) -> Array:
+        """Values for each column and category, summed within each column along the first axis."""
+        return np.asarray(np.add.reduceat(values, self.starts[:-1]))
+
     def spread(self, values: Array) -> Array:
         """One value per column and category, as a zero-padded (columns, width) array."""
         table = np.zeros((len(self.column_scale), self.width))

@@ -79,7 +79,7 @@ def fit(
     )
     blocks = cluster.each(_block, last.futures, row_ids)
     totals = fitting.census.categories
-    counts = np.add.reduceat(totals, layout.starts[:-1])
+    counts = layout.column_totals(totals)
     return State(
         Columns(ids, scales, None, (), counts, by_column, coding, row_coding),
         ClusterStore(no_rows, cluster=cluster, blocks=blocks, edges=edges, ids=rows),

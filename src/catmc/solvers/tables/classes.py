@@ -60,5 +60,5 @@ class ClassLearner:
 
 def _normalised(counts: Array, table: Table) -> Array:
     layout = table.layout
-    counts[:-1] /= np.add.reduceat(counts[:-1], layout.starts[:-1]).repeat(layout.column_levels, 0)
+    counts[:-1] /= layout.column_totals(counts[:-1]).repeat(layout.column_levels, 0)
     return counts

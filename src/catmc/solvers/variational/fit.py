@@ -84,7 +84,7 @@ class FactorFit:
         link, styles = start.first_link(layout, census.categories - census.held, orders, kinds)
         if earlier is not None:
             link = start.carried_link(earlier.columns.link, link)
-        counts = np.add.reduceat(census.categories, layout.starts[:-1])
+        counts = layout.column_totals(census.categories)
         shape = census.rows, len(counts)
         sparse = counts.sum() < _SPARSE * shape[0] * shape[1]
         directions = min(self.settings.directions, min(shape) // 64 * 16) if sparse else 0

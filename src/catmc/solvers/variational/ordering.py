@@ -35,7 +35,7 @@ def category_positions(cells: Cells) -> list[Array | None]:
 def _densest(cells: Cells, scale: int, most: int) -> Array:
     """Codes of the best-observed rows and columns of a scale."""
     layout = cells.layout
-    counts = np.add.reduceat(cells.category_counts(), layout.starts[:-1])
+    counts = layout.column_totals(cells.category_counts())
     own = np.flatnonzero(layout.column_scale == scale)
     chosen = own[np.argsort(-counts[own], kind="stable")[:most]]
     place = np.full(cells.shape[1], -1)
