@@ -8,9 +8,9 @@ from threadpoolctl import threadpool_info
 from catmc.kernels import lanes
 from catmc.kernels.compressed import Compressed
 from catmc.kernels.jit import kernel
-from catmc.kernels.lanes import WIDTH, exp, load, log, store
+from catmc.kernels.lanes import RUN, WIDTH, exp, load, log, store, transpose
 from catmc.kernels.pool import Pool, balanced_edges, open_pool
-from catmc.kernels.products import gram, multiply
+from catmc.kernels.products import dots, gram, multiply
 
 
 @kernel
@@ -59,3 +59,20 @@ def test_blas_is_serial_inside_a_pool_on_any_thread_and_restored_after():
     with ThreadPoolExecutor(2) as others:
         assert list(others.map(inside, range(4))) == [{1}] * 4
     assert threads() == before
+
+
+@kernel
+def sixteen_at_once(left, right, others, products, turned):
+    store(products, 0, dots(left, 1, right, others, WIDTH))
+    transpose(right, others, 3, turned, 0)
+
+
+@pytest.mark.parametrize("width", [16, 48])
+def test_lanes_of_dot_products_and_transposes_match_numpy(width):
+    rng = np.random.default_rng(0)
+    left, right = rng.random((2, 30, width), np.float32)
+    others = rng.integers(30, size=WIDTH).astype(np.intp)
+    products, turned = lanes.zeros(WIDTH), lanes.zeros(RUN, WIDTH)
+    sixteen_at_once(left, right, others, products, turned)
+    np.testing.assert_allclose(products, right[others] @ left[1], rtol=1e-5)
+    np.testing.assert_array_equal(turned, right[others, 3 : 3 + RUN].T)

@@ -11,6 +11,7 @@ arrays are padded to a multiple of `WIDTH`: see `padded` and `zeros`.
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,18 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from catmc.kernels.jit import Array
 
 WIDTH = 16
+RUN = 8  # numbers that `transpose` takes from each line
 Lanes = Any
 _SMALL = 2048  # numbers, below which aligning an array costs more than it saves
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_RUN = ir.VectorType(ir.FloatType(), RUN)
 _INTS = ir.VectorType(ir.IntType(32), WIDTH)
+# Lanes are worked in the order written. Reordering turns a product with 1 / x into a division.
+_FLAGS = ("contract", "nsz")
+_ROUNDER = 1.5 * 2**23  # adding it leaves a number's whole part in the lowest bits
+# 2^r on [-1/2, 1/2], through Chebyshev points.
+_POWERS_OF_TWO = [1.0, 0.693147181, 0.24022349, 0.0555038101, 0.00966636852, 0.00133813025]
 
 
 def padded(count: int) -> int:
@@ -91,7 +99,7 @@ def _define_operator(instruction: str, function: Any) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = _as_lanes(context, builder, signature, args)
-        return getattr(builder, instruction)(*operands)
+        return getattr(builder, instruction)(*operands, flags=_FLAGS)
 
     type_callable(function)(lambda context: typer)
     for kinds in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
@@ -136,16 +144,21 @@ def _fold(builder: Any, value: Any, join: Callable[..., Any]) -> Any:
     return builder.extract_element(value, ir.IntType(32)(0))
 
 
+def _unzip(builder: Any, left: Any, right: Any) -> list[Any]:
+    """The even lanes of both, and the odd ones."""
+    picks = (ir.Constant(_INTS, list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
+    return [builder.shuffle_vector(left, right, pick) for pick in picks]
+
+
 def _exp(builder: Any, x: Any) -> Any:
-    """2^n * e^r, with n the nearest whole number to x / log 2, and a Taylor series for e^r."""
-    x = _larger(builder, _constant(-60.0), _smaller(builder, _constant(60.0), x))
-    scaled = builder.fmul(x, _constant(1 / math.log(2)))
-    biased = builder.fptosi(builder.fadd(scaled, _constant(127.5)), _INTS)  # n + 127
-    whole = builder.sitofp(builder.sub(biased, _constant(127, _INTS)), _FLOATS)
-    rest = builder.fsub(x, builder.fmul(whole, _constant(math.log(2))))
-    series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(7)])
-    exponent = builder.shl(biased, _constant(23, _INTS))
-    return builder.fmul(series, builder.bitcast(exponent, _FLOATS))
+    """2^n * 2^r, with n the nearest whole number to x / log 2, and a polynomial for 2^r."""
+    x = _larger(builder, _smaller(builder, x, _constant(60.0)), _constant(-60.0))
+    scaled = builder.fmul(x, _constant(1 / math.log(2)), flags=_FLAGS)
+    rounded = builder.fadd(scaled, _constant(_ROUNDER), flags=_FLAGS)
+    whole = builder.fsub(rounded, _constant(_ROUNDER), flags=_FLAGS)
+    series = _polynomial(builder, builder.fsub(scaled, whole, flags=_FLAGS), _POWERS_OF_TWO)
+    exponent = builder.shl(builder.bitcast(rounded, _INTS), _constant(23, _INTS))
+    return builder.bitcast(builder.add(builder.bitcast(series, _INTS), exponent), _FLOATS)
 
 
 def _log(builder: Any, x: Any) -> Any:
@@ -162,8 +175,8 @@ def _log(builder: Any, x: Any) -> Any:
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     value = _constant(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
-        product = builder.fmul(value, x)
-        value = builder.fadd(product, _constant(float(coefficient)))
+        product = builder.fmul(value, x, flags=_FLAGS)
+        value = builder.fadd(product, _constant(float(coefficient)), flags=_FLAGS)
     return value
 
 
@@ -204,6 +217,19 @@ def add_to(typing: Any, array: Any, position: Any, value: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(typing: Any, array: Any, position: Any) -> Any:
+    """Start bringing the lanes at a flat position from memory, without waiting for them."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+
+    return (types.none(array, types.intp), lower) if _is_buffer(array) else None
+
+
+@_intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """The same number in every lane."""
     return _lanewise(lambda builder, lanes: lanes, value)
@@ -238,6 +264,39 @@ def total(typing: Any, value: Any) -> Any:
         return _fold(builder, lanes, ir.IRBuilder.fadd)
 
     return _lanewise(emit, value, result=types.float32)
+
+
+@_intrinsic
+def pair_sums(typing: Any, left: Any, right: Any) -> Any:
+    """The sums of neighbouring lanes: eight of `left`, then eight of `right`."""
+    return _lanewise(lambda builder, *both: builder.fadd(*_unzip(builder, *both)), left, right)
+
+
+@_intrinsic
+def transpose(typing: Any, array: Any, lines: Any, first: Any, out: Any, position: Any) -> Any:
+    """At a flat position, write `RUN` lanes: `array[lines[lane]].flat[first + n]` in the nth."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source, places, target = (
+            context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 1, 3)
+        )
+        length, runs = reduce(builder.mul, cgutils.unpack_tuple(builder, source.shape)[1:]), []
+        for lane in range(WIDTH):
+            line = builder.load(cgutils.gep(builder, places.data, lane))
+            start = builder.gep(source.data, [builder.add(builder.mul(line, length), args[2])])
+            runs.append(builder.load(builder.bitcast(start, _RUN.as_pointer()), align=4))
+        joined = ir.Constant(_INTS, list(range(WIDTH)))
+        lines = [builder.shuffle_vector(*runs[n : n + 2], joined) for n in range(0, WIDTH, 2)]
+        for _ in range(3):
+            halves = [_unzip(builder, *lines[n : n + 2]) for n in range(0, RUN, 2)]
+            lines = [half[side] for side in (0, 1) for half in halves]
+        target = builder.bitcast(builder.gep(target.data, [args[4]]), _FLOATS.as_pointer())
+        for n, line in enumerate(lines):
+            builder.store(line, cgutils.gep(builder, target, n), align=4)
+
+    if _is_buffer(array) and _is_buffer(out) and lines.dtype == types.intp:
+        return types.none(array, lines, types.intp, out, types.intp), lower
+    return None
 
 
 @_intrinsic

@@ -2,14 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from catmc.kernels import lanes
 from catmc.kernels.compressed import Compressed
 from catmc.kernels.jit import Array, helper, kernel
-from catmc.kernels.lanes import WIDTH, add_to, load, splat, total
+from catmc.kernels.lanes import WIDTH, Lanes, add_to, load, pair_sums, splat, store, total
 from catmc.kernels.pool import Pool, balanced_edges
-
-# Cells per pass of `add_rows`: few enough that their dense rows stay in the nearest cache.
-_RUN = 8
 
 
 def multiply(matrix: Compressed, dense: Array, pool: Pool, out: Array | None = None) -> Array:
@@ -61,16 +60,46 @@ def add_row(weight: Any, dense: Array, row: int, out: Array, target: int) -> Non
 @helper
 def add_rows(indices: Array, weights: Array, dense: Array, out: Array, target: int) -> None:
     """`out[target] += weights @ dense[indices]`."""
-    size = dense.shape[1]
-    whole = len(indices) - len(indices) % _RUN
-    for cell in range(0, whole, _RUN):
+    size, here, whole = dense.shape[1], target * out.shape[1], len(indices) & -4
+    for n in range(0, whole, 4):
+        a, b, c, d = _four(indices, n)
+        first, second, third, fourth = _four(weights, n)
         for k in range(0, size, WIDTH):
-            part = splat(0.0)
-            for step in range(_RUN):
-                part += weights[cell + step] * load(dense, indices[cell + step] * size + k)
-            add_to(out, target * out.shape[1] + k, part)
-    for cell in range(whole, len(indices)):
-        add_row(weights[cell], dense, indices[cell], out, target)
+            part = load(out, here + k) + first * load(dense, a * size + k)
+            part = part + second * load(dense, b * size + k) + third * load(dense, c * size + k)
+            store(out, here + k, part + fourth * load(dense, d * size + k))
+    for n in range(whole, len(indices)):
+        add_row(weights[n], dense, indices[n], out, target)
+
+
+@helper
+def dots(left: Array, row: int, right: Array, others: Array, count: int) -> Lanes:
+    """`left[row] @ right[others[n]]` in lane n, for the first `count` lanes at least.
+
+    All sixteen of `others` must be valid. One tree of sums serves every lane.
+    """
+    size, here = right.shape[1], row * left.shape[1]
+    first = second = third = fourth = splat(0.0)
+    for n in range(0, WIDTH, 4):
+        first, second, third, fourth = second, third, fourth, splat(0.0)
+        if n < count:
+            a, b, c, d = _four(others, n)
+            of_a = of_b = of_c = of_d = splat(0.0)
+            for k in range(0, size, WIDTH):
+                own = load(left, here + k)
+                of_a += own * load(right, a * size + k)
+                of_b += own * load(right, b * size + k)
+                of_c += own * load(right, c * size + k)
+                of_d += own * load(right, d * size + k)
+            fourth = pair_sums(pair_sums(of_a, of_b), pair_sums(of_c, of_d))
+    return pair_sums(pair_sums(first, second), pair_sums(third, fourth))
+
+
+@helper
+def _four(values: Array, first: int) -> tuple[Any, Any, Any, Any]:
+    """Read once, since a loop that stores would read them again each time round."""
+    n, one = np.uint64(first), np.uint64(1)
+    return values[n], values[n + one], values[n + one + one], values[n + one + one + one]
 
 
 @kernel

@@ -6,13 +6,26 @@ import numpy as np
 
 from catmc.kernels.compressed import Compressed
 from catmc.kernels.jit import Array, helper, index, kernel
-from catmc.kernels.lanes import WIDTH, first_lanes, load, store, total
-from catmc.kernels.products import add_row, add_rows, dot
+from catmc.kernels.lanes import (
+    RUN,
+    WIDTH,
+    add_to,
+    first_lanes,
+    load,
+    maximum,
+    prefetch,
+    splat,
+    store,
+    total,
+    transpose,
+)
+from catmc.kernels.products import add_row, add_rows, dot, dots
 from catmc.model.factors import ordered, unordered
 from catmc.model.factors.gaussians import Gaussians
 from catmc.model.factors.ordered import CURVATURE, LEVELS, MEAN, PULL, SLOPE, TRUTH, VARIANCE, at
 
 MULTINOMIAL, CUMULATIVE, UNORDERED = range(3)
+_AHEAD = 4  # cells
 _LEAST_VARIANCE = 1e-3  # the quadrature's curvature is a difference, which needs some width
 
 
@@ -44,6 +57,7 @@ class Work(NamedTuple):
     cells: Array
     planes: Array
     sources: Array  # (lanes,) the row or slot on the other side of each cell
+    columns: Array  # (lanes,)
     lines: Array
 
 
@@ -58,7 +72,7 @@ def _scratch(ordered_width: int, width: int) -> Work:
     for lane in range(WIDTH):  # unused lanes must hold a valid cell
         cells[VARIANCE, lane] = cells[LEVELS, lane] = 1
     lines = np.zeros((unordered.LINES, width), np.float32)
-    return Work(cells, planes, np.zeros(WIDTH, np.int32), lines)
+    return Work(cells, planes, np.zeros(WIDTH, np.intp), np.zeros(WIDTH, np.intp), lines)
 
 
 @helper
@@ -69,28 +83,69 @@ def _moments(rows: Gaussians, row: int, columns: Gaussians, slot: int) -> tuple[
 
 
 @helper
-def _put_ordered(
+def _put_links(work: Work, links: ColumnLinks, levels: int) -> None:
+    """The intercepts and slopes of each lane's column."""
+    planes = work.planes
+    for k in range(0, levels, RUN):
+        transpose(links.intercepts, work.columns, k, planes, at(planes, ordered.LOGITS, k))
+        transpose(links.slopes, work.columns, k, planes, at(planes, ordered.SLOPES, k))
+
+
+@helper
+def _batch_of_row(
     work: Work,
-    lane: int,
-    rows: Gaussians,
+    cells: Compressed,
+    first: int,
+    last: int,
     styles: Array,
     row: int,
-    columns: Gaussians,
     links: ColumnLinks,
+) -> tuple[int, int]:
+    """Load a run of a row's cells with one kind of link and one style: its length and levels.
+
+    Unsigned indices spare Numba's test for negative ones.
+    """
+    leader = np.uint32(cells.indices[first])
+    kind, group, count, levels = links.kinds[leader], links.groups[leader], 0, 0
+    for cell in range(first, last):
+        column, lane = np.uint32(cells.indices[np.uint64(cell)]), np.uint64(count)
+        if links.kinds[column] != kind or links.groups[column] != group:
+            break
+        work.sources[lane], work.columns[lane] = links.slots[column], column
+        work.cells[TRUTH, lane] = cells.values[np.uint64(cell)]
+        work.cells[LEVELS, lane] = links.levels[column]
+        count, levels = count + 1, max(levels, links.levels[column])
+    _put_links(work, links, levels)
+    for k in range(levels if group >= 0 else 0):
+        add_to(work.planes, at(work.planes, ordered.LOGITS, k), splat(styles[row, group, k]))
+    return count, levels
+
+
+@helper
+def _batch_of_column(
+    work: Work,
+    cells: Compressed,
+    first: int,
+    last: int,
+    styles: Array,
     column: int,
-) -> None:
-    """Put an ordered cell in a lane. Unsigned indices spare Numba's test for negative ones."""
-    place, person, own = np.uint64(lane), np.uint64(row), np.uint64(column)
-    mean, variance = _moments(rows, row, columns, links.slots[own])
-    work.cells[MEAN, place], work.cells[VARIANCE, place] = mean, variance
-    work.cells[LEVELS, place] = links.levels[own]
-    group, styled = np.uint64(max(links.groups[own], 0)), np.float32(links.groups[own] >= 0)
-    k, levels = np.uint64(0), np.uint64(links.levels[own])
-    while k < levels:
-        logit = links.intercepts[own, k] + styled * styles[person, group, k]
-        work.planes[ordered.LOGITS, k, place] = logit
-        work.planes[ordered.SLOPES, k, place] = links.slopes[own, k]
-        k += np.uint64(1)
+    links: ColumnLinks,
+) -> tuple[int, int]:
+    """The same for a run of a column's cells."""
+    planes, group, levels = work.planes, links.groups[column], index(links.levels[column])
+    for cell in range(first, last):
+        lane = np.uint64(cell - first)
+        work.sources[lane] = cells.indices[np.uint64(cell)]
+        work.cells[TRUTH, lane] = cells.values[np.uint64(cell)]
+    store(work.cells, LEVELS * WIDTH, splat(levels))
+    for k in range(0, levels if group >= 0 else 0, RUN):
+        place = at(planes, ordered.LOGITS, k)
+        transpose(styles, work.sources, group * styles.shape[2] + k, planes, place)
+    for k in range(levels):
+        style = load(planes, at(planes, ordered.LOGITS, k)) if group >= 0 else splat(0.0)
+        store(planes, at(planes, ordered.LOGITS, k), style + links.intercepts[column, k])
+        store(planes, at(planes, ordered.SLOPES, k), splat(links.slopes[column, k]))
+    return last - first, levels
 
 
 @helper
@@ -145,7 +200,8 @@ def _accumulate(
     gradients: Array,
     work: Work,
 ) -> float:
-    others, lines = columns if by_row else rows, work.lines
+    own, others = (rows, columns) if by_row else (columns, rows)
+    lines = work.lines
     loss, written = 0.0, 0
     for owner in range(start, stop):
         cell, last = cells.pointers[owner], cells.pointers[owner + 1]
@@ -168,24 +224,23 @@ def _accumulate(
                 cell += 1
                 continue
 
-            # A batch is a run of cells with one kind of link and one style.
-            count = levels = 0
-            while count < WIDTH and cell < last:
-                other = index(cells.indices[cell])
-                row, column = (owner, other) if by_row else (other, owner)
-                if links.kinds[column] != kind or links.groups[column] != group:
-                    break
-                _put_ordered(work, count, rows, styles, row, columns, links, column)
-                work.cells[TRUTH, count] = cells.values[cell]
-                work.sources[count] = links.slots[column] if by_row else row
-                count, cell, levels = count + 1, cell + 1, max(levels, links.levels[column])
+            end, target = min(cell + WIDTH, last), owner if by_row else slot
+            if by_row:
+                count, levels = _batch_of_row(work, cells, cell, end, styles, owner, links)
+            else:
+                count, levels = _batch_of_column(work, cells, cell, end, styles, owner, links)
+            cell += count
+            means = dots(own.means, target, others.means, work.sources, count)
+            squares = dots(own.moments, target, others.moments, work.sources, count)
+            store(work.cells, MEAN * WIDTH, means)
+            store(work.cells, VARIANCE * WIDTH, maximum(squares - means * means, _LEAST_VARIANCE))
             if kind == MULTINOMIAL:
                 loss += ordered.fit_multinomial(work.cells, work.planes, count, levels)
             else:
                 loss += ordered.fit_cumulative(work.cells, work.planes, count, levels)
             curved = load(work.cells, CURVATURE * WIDTH) * load(work.cells, MEAN * WIDTH)
             store(work.cells, PULL * WIDTH, load(work.cells, SLOPE * WIDTH) + curved)
-            sources, target = work.sources[:count], owner if by_row else slot
+            sources = work.sources[:count]
             add_rows(sources, work.cells[PULL], others.means, sums.linear, target)
             add_rows(sources, work.cells[CURVATURE], others.moments, sums.precision, target)
             if levels > 2 and (group >= 0 or not by_row):
@@ -228,6 +283,14 @@ def predict(
 
 
 @helper
+def _foresee(side: Gaussians, owner: int) -> None:
+    """Cells come in any order, so most of a large model's time would go on waiting for memory."""
+    prefetch(side.means, owner * side.means.shape[1])
+    for k in range(0, min(side.moments.shape[1], 10 * WIDTH), WIDTH):
+        prefetch(side.moments, owner * side.moments.shape[1] + k)
+
+
+@helper
 def _predict(
     row_of: Array,
     column_of: Array,
@@ -245,13 +308,27 @@ def _predict(
             row = index(row_of[cell])
             column = last if column_of[cell] < 0 else index(column_of[cell])
             levels = max(levels, links.levels[column])
+            _foresee(rows, row_of[min(cell + _AHEAD, len(row_of) - 1)])
             if kind == UNORDERED:
                 _put_unordered(work.lines, rows, row, columns, links, column)
                 for k in range(links.levels[column]):
                     out[cell, k] = work.lines[unordered.MASS, k]
             else:
-                _put_ordered(work, cell - first, rows, styles, row, columns, links, column)
+                lane = cell - first
+                scores = _moments(rows, row, columns, links.slots[column])
+                work.cells[MEAN, lane], work.cells[VARIANCE, lane] = scores
+                work.cells[LEVELS, lane] = links.levels[column]
+                work.sources[lane], work.columns[lane] = row, column
+                prefetch(styles, row * styles.shape[1] * styles.shape[2])
+                prefetch(links.intercepts, column * styles.shape[2])
+                prefetch(links.slopes, column * styles.shape[2])
             cell += 1
+        if kind != UNORDERED:
+            _put_links(work, links, levels)
+            for lane in range(cell - first):
+                row, group = work.sources[lane], links.groups[work.columns[lane]]
+                for k in range(levels if group >= 0 else 0):
+                    work.planes[ordered.LOGITS, k, lane] += styles[row, group, k]
         if kind == MULTINOMIAL:
             ordered.predict_multinomial(work.cells, work.planes, levels)
         elif kind == CUMULATIVE:
