@@ -189,5 +189,9 @@ def _released(course: Course) -> Course:
 
 
 def _gain(recent: tuple[float, ...]) -> float:
-    """The rise per sweep, over two sweeps, since steps can alternate in size."""
-    return (recent[-1] - recent[-3]) / 2 if len(recent) >= 3 else math.inf
+    """The rise per sweep, over two where it can, since steps can alternate in size.
+
+    The first rise after the problem changes is its largest, so that one may stand alone.
+    """
+    last = recent[-3:]
+    return (last[-1] - last[0]) / (len(last) - 1) if len(last) > 1 else math.inf
