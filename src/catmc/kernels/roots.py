@@ -13,15 +13,11 @@ def newton_step(
 
     `value` and `slope` are taken at `x`, and `least` > 0 bounds the slope from below everywhere.
     """
-    if value > 0:
-        low, high = max(low, x - value / least), x
-    else:
-        low, high = x, min(high, x - value / least)
-    guess = x - value / slope
+    guess, farthest = x - value / slope, x - value / least
+    low, high = (max(low, farthest), x) if value > 0 else (x, min(high, farthest))
     # On an S-shaped function Newton can bounce from side to side; late steps halve in turn.
-    if guess < low or guess > high or (count > 4 and count % 2):
-        guess = (low + high) / 2
-    return guess, low, high
+    astray = (guess < low) | (guess > high) | ((count > 4) & (count % 2 == 1))
+    return (low + high) / 2 if astray else guess, low, high
 
 
 @helper

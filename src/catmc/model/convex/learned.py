@@ -6,6 +6,7 @@ logit_k = intercept_jk + step_j * score_ijk                      an unordered on
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from catmc.kernels.compressed import pointers_of
 from catmc.kernels.jit import Array
 from catmc.kernels.pattern import Pattern
 from catmc.kernels.pool import Pool, even_edges
-from catmc.model.convex import logits
+from catmc.model.convex import ordered, unordered
+from catmc.model.convex.ordered import Links, Listed
 from catmc.model.convex.response import Box, Loss, Response
 from catmc.model.storage import stored
 
@@ -66,61 +68,70 @@ def softmax(values: Array) -> Array:
 
 
 class Moments(NamedTuple):
-    value: float
+    value: float  # complete only if it was asked for
     slopes: Array  # (slots,)
     curvatures: Array  # (slots,), zero for unordered columns
-    expected: Array  # (columns, width): the sum of p_k over each column's cells
-    variances: Array  # (columns, width): the sum of p_k (1 - p_k)
+    sums: Array  # (columns, width, 2) p_k and p_k (1 - p_k) over each column's cells, or empty
 
 
 class ColumnLoss(Loss):
     def __init__(self, cells: Cells, links: ColumnLinks, offsets: Array) -> None:
-        self.rows, self.columns, categories = cells.triples()
-        self.categories = categories.astype(np.int32)
+        rows, columns, categories = cells.triples()
         self.levels = cells.layout.column_levels.astype(np.int32)
-        self.places = pointers_of(links.widths[self.columns])  # each cell's first score
-        owners, slots = links.slots(self.columns)
+        widths = links.widths[columns]
+        every = Listed(rows, columns, categories.astype(np.int32), pointers_of(widths)[:-1])
+        owners, slots = links.slots(columns)
         shape = cells.shape[0], int(links.starts[-2])
-        self.pattern = Pattern(self.rows[owners], slots.astype(np.int32), shape)
-        # Each block sums a table of its own, so blocks are few.
-        self._edges = even_edges(len(cells), max(1 << 15, -(-len(cells) // 16)))
+        self.pattern = Pattern(rows[owners], slots.astype(np.int32), shape)
+        self.ordered, rest = (Listed(*(a[own] for a in every)) for own in (widths < 2, widths > 1))
+        self._blocks = [(True, part) for part in _cut(self.ordered)]
+        self._blocks += [(False, part) for part in _cut(rest)]
         self.use(links, offsets)
 
     def use(self, links: ColumnLinks, offsets: Array) -> None:
         """Change the link parameters and the row offsets."""
         intercepts = links.intercepts - links.intercepts.max(axis=1, keepdims=True)
         weights = np.exp(np.maximum(intercepts, -DEPTH))
-        self._link = weights, np.log(weights), links.steps, self.levels, offsets
+        self._links = Links(weights, np.log(weights), links.steps, self.levels, offsets)
 
     def value(self, scores: Array, pool: Pool) -> float:
-        return self.moments(scores, pool).value
+        return self.moments(scores, pool, valued=True).value
 
     def slopes(self, scores: Array, pool: Pool) -> Array:
         return self.moments(scores, pool).slopes
 
-    def moments(self, scores: Array, pool: Pool) -> Moments:
+    def moments(
+        self, scores: Array, pool: Pool, *, valued: bool = False, summed: bool = False
+    ) -> Moments:
         slopes, curvatures = np.empty(len(scores)), np.zeros(len(scores))
-        width = self._link[0].shape[1]
+        links, shape = self._links, (len(self.levels) * summed, self._links.weights.shape[1], 2)
 
-        def block(a: int, b: int) -> tuple[float, Array]:
-            sums = np.zeros((len(self.levels), width, 2))
-            outputs = slopes, curvatures, sums, np.empty(width)
-            return logits.moments(*self._cells(a, b), *self._link, scores, *outputs), sums
+        def block(task: tuple[bool, Listed]) -> tuple[float, Array]:
+            (in_order, cells), sums, work = task, np.zeros(shape), ordered.scratch(shape[1])
+            if not in_order:
+                return unordered.moments(cells, links, scores, slopes, sums, work), sums
+            value = ordered.moments(cells, links, scores, slopes, curvatures, sums, valued, work)
+            return value, sums
 
-        parts = pool.blocks(block, self._edges)
-        sums = sum((part[1] for part in parts), np.zeros((len(self.levels), width, 2)))
-        value = float(sum(part[0] for part in parts))
-        return Moments(value, slopes, curvatures, sums[..., 0], sums[..., 1])
+        parts = pool.map(block, self._blocks)
+        sums = sum((part[1] for part in parts), np.zeros(shape))
+        return Moments(float(sum(part[0] for part in parts)), slopes, curvatures, sums)
 
     def prox(self, target: Array, weight: float, box: Box, near: Array, pool: Pool) -> Array:
         out = near.copy()
 
-        def block(a: int, b: int) -> None:
-            scratch = np.empty((2, self._link[0].shape[1]))
-            logits.prox(*self._cells(a, b), *self._link, target, weight, *box, out, *scratch)
+        def block(task: tuple[bool, Listed]) -> None:
+            in_order, cells = task
+            solve = ordered.prox if in_order else unordered.prox
+            work = ordered.scratch(self._links.weights.shape[1])
+            solve(cells, self._links, target, weight, *box, out, work)
 
-        pool.blocks(block, self._edges)
+        pool.map(block, self._blocks)
         return out
 
-    def _cells(self, a: int, b: int) -> tuple[Array, Array, Array, Array]:
-        return self.rows[a:b], self.columns[a:b], self.categories[a:b], self.places[a : b + 1]
+
+def _cut(cells: Listed) -> list[Listed]:
+    """Each block sums a table of its own, so blocks are few."""
+    count = len(cells.rows)
+    edges = even_edges(count, max(1 << 15, -(-count // 16)))
+    return [Listed(*(array[a:b] for array in cells)) for a, b in pairwise(edges)]

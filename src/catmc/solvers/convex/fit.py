@@ -34,12 +34,12 @@ def fit_convex(
     problem: Problem, settings: Settings, rng: np.random.Generator, pool: Pool, monitor: Monitor
 ) -> Solution:
     cells = problem.cells
-    trial, start, weight, learner = None, None, None, None
+    trial, start, weight, learner, pressure = None, None, None, None, None
     radius, box = settings.radius, settings.box or NO_BOX
     if settings.link is None or radius is None:
         kept, held = cells.split(held_out_count(len(cells)), rng)
         path = Path(kept, held, settings, rng, pool, monitor)
-        best, plain = path.search(), path.plain
+        best, plain, pressure = path.search(), path.plain, path.pressure()
         trial = Trial(held, best.probabilities) if len(held) else None
         start, weight, box, weights = best.state.matrix, best.state.weight, best.box, best.weights
         if radius is None:  # more cells pin down more of the matrix
@@ -61,6 +61,8 @@ def fit_convex(
         program = Program(learner.loss, radius, box)
     solver = Splitting(program, rng, pool, start, weight)
     del start
+    if pressure is not None:
+        solver.press(pressure)
     if learner is not None:
         try:
             # The links keep their shape, for which the calibration was made.

@@ -91,31 +91,32 @@ class Learner:
         loss, now = self.loss, self.parameters
 
         def sums(owners: Array, count: int) -> tuple[Array, Array]:
-            moments = loss.moments(scores, pool)
-            curvatures = moments.curvatures[loss.places[:-1]]
-            slopes = np.where(curvatures > 0, moments.slopes[loss.places[:-1]], 0)
+            _, slopes, curvatures, _ = loss.moments(scores, pool)
+            if len(owners) < len(scores):
+                slopes, curvatures = slopes[loss.ordered.places], curvatures[loss.ordered.places]
             return np.bincount(owners, slopes, count), np.bincount(owners, curvatures, count)
 
         one_group = np.zeros(len(now.row_offsets), np.intp)
-        slopes, curvatures = sums(loss.rows, len(one_group))
+        slopes, curvatures = sums(loss.ordered.rows, len(one_group))
         offsets, variance = _newton(
             now.row_offsets, slopes, curvatures, now.row_variance, one_group
         )
         self.use(now := now._replace(row_offsets=offsets, row_variance=variance))
 
-        slopes, curvatures = sums(loss.columns, len(self._scales))
+        slopes, curvatures = sums(loss.ordered.columns, len(self._scales))
         offsets, variances = _newton(
             now.column_offsets, slopes, curvatures, now.column_variances, self._scales
         )
         self.use(now._replace(column_offsets=offsets, column_variances=variances))
 
     def _sweep_intercepts(self, scores: Array, pool: Pool) -> None:
-        now, moments = self.parameters, self.loss.moments(scores, pool)
+        now = self.parameters
+        expected, spread = self.loss.moments(scores, pool, summed=True).sums.transpose(2, 0, 1)
         # Both diag(p) and 2 diag(p (1 - p)) lie above the Hessian, diag(p) - p p^T.
-        curvatures = np.minimum(moments.expected, 2 * moments.variances)
-        lack = self._smoothed - self._by_scale(moments.expected)
+        curvatures = np.minimum(expected, 2 * spread)
+        lack = self._smoothed - self._by_scale(expected)
         moves = lack / np.maximum(self._by_scale(curvatures), abs(lack) + 1e-9)
-        slopes = moments.expected + curvatures * moves[self._scales] - self._counts
+        slopes = expected + curvatures * moves[self._scales] - self._counts
         groups = np.repeat(self._scales, slopes.shape[1])
         own, variances = _newton(
             now.own.ravel(), slopes.ravel(), curvatures.ravel(), now.own_variances, groups

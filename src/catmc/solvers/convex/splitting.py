@@ -43,6 +43,13 @@ class State(NamedTuple):
     point: Array  # x
 
 
+class Pressure(NamedTuple):
+    """The box's multipliers, where they are not zero."""
+
+    keys: Array
+    normal: Array
+
+
 class Splitting:
     """The solver, from a constant matrix or from an earlier solution and its weight."""
 
@@ -125,17 +132,37 @@ class Splitting:
         if program.box == NO_BOX:
             self._next_scan = self.iterations + 2
             return
-        observed, old = program.loss.pattern, state.support.pattern
-        room = max(_SUPPORT_ROOM, len(observed)) + len(observed)
+        observed = len(program.loss.pattern)
+        room = max(_SUPPORT_ROOM, observed) + observed
         strays, self._spill = find_strays(state.matrix, program.box, room, self.pool)
+        grown = self._enlist(strays)
+        self._scan_gap = self._least_scan_gap() if grown else min(2 * self._scan_gap, 32)
+        self._next_scan = self.iterations + self._scan_gap
+
+    def pressure(self) -> Pressure:
+        normal = self.tangent().normal
+        return Pressure(self.state.support.pattern.keys()[normal != 0], normal[normal != 0])
+
+    def press(self, pressure: Pressure) -> None:
+        """Start with the box's multipliers from a like program, or they take many iterations."""
+        self._enlist(pressure.keys)
+        state = self.state
+        sparse = state.sparse.copy()
+        places = np.searchsorted(state.support.pattern.keys(), pressure.keys)
+        sparse[places] += pressure.normal / state.weight
+        self.state = state._replace(pull=sparse, sparse=sparse)
+
+    def _enlist(self, strays: Array) -> bool:
+        """Put these cells in the support. Returns whether any was new."""
+        program, state = self.program, self.state
+        old = state.support.pattern
         keys = old.keys() if len(strays) else strays
         known = keys.take(np.searchsorted(keys, strays), mode="clip") == strays
-        self._scan_gap = min(2 * self._scan_gap, 32) if known.all() else self._least_scan_gap()
-        self._next_scan = self.iterations + self._scan_gap
         if known.all():
-            return
+            return False
         kept = state.sparse != 0
-        kept[state.support.observed] = True
+        observed = np.zeros(len(keys), bool)
+        kept[state.support.observed] = observed[state.support.observed] = True
         kept[np.searchsorted(keys, strays[known])] = True
         keys, fresh = keys[kept], strays[~known]
         places = np.searchsorted(keys, fresh)
@@ -144,8 +171,9 @@ class Splitting:
         scores = state.matrix.sample(Pattern.from_keys(fresh, old.shape), self.pool)
         additions = scores, 0 * scores, 0 * scores, scores.clip(*program.box)
         arrays = [np.insert(a[kept], places, b) for a, b in zip(state[3:], additions, strict=True)]
-        support = Support(pattern, np.searchsorted(keys, observed.keys()))
+        support = Support(pattern, np.flatnonzero(np.insert(observed[kept], places, False)))
         self.state = State(state.matrix, support, state.weight, *arrays)
+        return True
 
     def _least_scan_gap(self) -> int:
         """Iterations between scans, so that scans take about a third of the time."""

@@ -122,12 +122,12 @@ def _conditioned(basis: Array, size: int, pool: Pool) -> tuple[Array, Array]:
 
 def _blank(rows: int, columns: int, dtype: Any) -> Array:
     shape = rows, lanes.padded(columns)
-    return lanes.zeros(*shape) if dtype == np.float32 else np.zeros(shape)
+    return lanes.empty(*shape) if dtype == np.float32 else np.empty(shape)
 
 
 def _padded(values: Array, dtype: Any) -> Array:
     result = _blank(len(values), values.shape[1], dtype)
-    result[:, : values.shape[1]] = values
+    result[:, : values.shape[1]], result[:, values.shape[1] :] = values, 0
     return result
 
 

@@ -18,7 +18,7 @@ from catmc.model.scores import log_losses
 from catmc.solvers.convex.learning import Learner, Parameters, calibrated, calibration_weights
 from catmc.solvers.convex.program import NO_BOX, Program
 from catmc.solvers.convex.settings import Settings
-from catmc.solvers.convex.splitting import Splitting, State
+from catmc.solvers.convex.splitting import Pressure, Splitting, State
 from catmc.solvers.monitor import Monitor
 
 _FIRST_SIZE = 0.15  # the first matrix's typical entry, in units of one cell's noise
@@ -114,7 +114,6 @@ class Path:
                     self._search_bound()
             if self.learner is not None:  # calibrate on a matrix as exact as the final one
                 best = self._return_to_best()
-                self.solver.change(replace(program, radius=best.radius, box=best.box))
                 settle(self.solver, None, self.monitor, change=0.003)
                 self.best = self._stop(best.radius, best.box)
         except KeyboardInterrupt:
@@ -165,10 +164,19 @@ class Path:
 
     def _return_to_best(self) -> Stop:
         assert self.best is not None
-        self.solver.state = self.best.state
-        if self.learner is not None and self.best.parameters is not None:
-            self.learner.use(self.best.parameters)
-        return self.best
+        best, solver = self.best, self.solver
+        solver.state = best.state
+        if self.learner is not None and best.parameters is not None:
+            self.learner.use(best.parameters)
+        solver.change(replace(solver.program, radius=best.radius, box=best.box))
+        return best
+
+    def pressure(self) -> Pressure | None:
+        """Of the best stop's box, if it has one."""
+        if self.best is None or self.best.box == NO_BOX or not self.solver.program.loss.convex:
+            return None
+        self._return_to_best()
+        return self.solver.pressure()
 
     def _visit(self, radius: float, box: Box, least_gain: float = _WORTHWHILE / 3) -> Stop:
         self.monitor.report("choosing the radius", 1 - 0.8**self._visits)
