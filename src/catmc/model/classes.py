@@ -6,14 +6,18 @@ finds a different clustering. Classes lie along the lanes, and the fits lie side
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from catmc.kernels import lanes
+from catmc.kernels.compressed import Compressed, group, pointers_of
 from catmc.kernels.jit import Array, helper, kernel
 from catmc.kernels.lanes import WIDTH, add_to, exp, largest, load, maximum, splat, store, total
-from catmc.kernels.products import add_row, dot
+from catmc.kernels.products import add_rows, dot
 from catmc.model.storage import stored
+
+_BLOCK = 128  # rows whose memberships stay in the cache together
 
 
 @stored("classes")
@@ -62,16 +66,51 @@ def _memberships(work: Array, line: int, edges: Array) -> None:
             store(work, k, load(work, k) * scale)
 
 
+class Marks(NamedTuple):
+    """Which lines of `Classes.shares` each row shows, the last being shown by all."""
+
+    by_row: Compressed
+    by_line: Compressed  # for each block of rows and each line, the rows of the block that show it
+
+    @classmethod
+    def of(cls, codes: Array, starts: Array) -> "Marks":
+        codes, lines = np.pad(codes, ((0, 0), (0, 1))), int(starts[-1]) + 1
+        seen = codes >= 0
+        shown = (codes + starts.astype(np.int32))[seen]
+        by_row = Compressed(pointers_of(seen.sum(axis=1)), shown, np.ones(len(shown), np.float32))
+        blocks, rows = np.divmod(by_row.owners(), np.int32(_BLOCK))
+        keys, count = blocks * np.int32(lines) + shown, -(-len(codes) // _BLOCK) * lines
+        pointers, rows, _ = group(keys, rows, np.zeros(len(rows), np.uint8), count)
+        return cls(by_row, Compressed(pointers, rows, by_row.values))
+
+    def counts(self, classes: Classes) -> Array:
+        """The E-step: the memberships of the rows that show each line, summed."""
+        out = lanes.zeros(*classes.shares.shape)
+        _count(classes.logs, classes.edges, *self, lanes.empty(_BLOCK, out.shape[1]), out)
+        return out
+
+
 @kernel
-def count(logs: Array, edges: Array, codes: Array, starts: Array, work: Array, out: Array) -> None:
-    """The E-step: add each row's memberships to the categories that it shows, and to the sizes."""
-    for row in range(len(codes)):
-        _evidence(logs, codes, row, starts, work)
-        _memberships(work, 0, edges)
-        add_row(np.float32(1), work, 0, out, len(out) - 1)
-        for column in range(codes.shape[1]):
-            if codes[row, column] >= 0:
-                add_row(np.float32(1), work, 0, out, starts[column] + codes[row, column])
+def _count(
+    logs: Array, edges: Array, by_row: Compressed, by_line: Compressed, work: Array, out: Array
+) -> None:
+    rows, width = len(by_row.pointers) - 1, logs.shape[1]
+    for first in range(0, rows, _BLOCK):
+        count = min(_BLOCK, rows - first)
+        for k in range(0, count * width, WIDTH):
+            store(work, k, splat(0.0))
+        for row in range(count):
+            _add(by_row, first + row, logs, work, row)
+        for row in range(count):
+            _memberships(work, row, edges)
+        for line in range(len(out)):
+            _add(by_line, first // _BLOCK * len(out) + line, work, out, line)
+
+
+@helper
+def _add(marks: Compressed, owner: int, dense: Array, out: Array, target: int) -> None:
+    shown = marks.indices[marks.pointers[owner] : marks.pointers[owner + 1]]
+    add_rows(shown, marks.values, dense, out, target)
 
 
 @kernel

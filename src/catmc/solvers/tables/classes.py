@@ -4,7 +4,7 @@ import numpy as np
 
 from catmc.kernels import lanes
 from catmc.kernels.jit import Array
-from catmc.model.classes import Classes, count
+from catmc.model.classes import Classes
 from catmc.solvers.tables.job import Table
 
 _STEPS = 14
@@ -46,10 +46,8 @@ class ClassLearner:
         return Classes(_normalised(shares, table), edges)
 
     def _improve(self, classes: Classes, table: Table, steps: int) -> Classes:
-        work = lanes.zeros(1, classes.edges[-1])
         for _ in range(steps):
-            counts = lanes.zeros(*classes.shares.shape)
-            count(classes.logs, classes.edges, table.codes, table.layout.starts, work, counts)
+            counts = table.marks.counts(classes)
             counts[:-1] += np.float32(self.smoothing) * table.base[:, None]
             counts[-1] = (counts[-1] + 0.1) / len(table.codes)
             classes = Classes(_normalised(counts, table), classes.edges)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from catmc.data.cells import Layout
 from catmc.kernels.jit import Array
 from catmc.model.blend import Member
+from catmc.model.classes import Marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,10 @@ class Table:
     base: Array  # (all categories,) each column's smoothed shares
     cells: int
     stopped: Callable[[], object]  # true once the member should return what it has
+
+    @cached_property
+    def marks(self) -> Marks:
+        return Marks.of(self.codes, self.layout.starts)
 
 
 class Learner(Protocol):
