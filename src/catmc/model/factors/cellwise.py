@@ -52,27 +52,27 @@ class Sums(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Scratch arrays: for a batch of ordered cells, and for one unordered cell."""
+    """Scratch arrays for a batch of cells, one in each lane."""
 
     cells: Array
     planes: Array
     sources: Array  # (lanes,) the row or slot on the other side of each cell
-    columns: Array  # (lanes,)
-    lines: Array
+    rows: Array  # (lanes,)
+    columns: Array
 
 
 @kernel
-def _scratch(ordered_width: int, width: int) -> Work:
-    sizes = (ordered.FIELDS + 1 + ordered.PLANES * ordered_width) * WIDTH
+def _scratch(width: int) -> Work:
+    sizes = (ordered.FIELDS + 1 + unordered.PLANES * width) * WIDTH
     spare = np.zeros(sizes, np.float32)
     first = (-np.int64(spare.ctypes.data) & 63) // 4
     split = first + ordered.FIELDS * WIDTH
     cells = spare[first:split].reshape(ordered.FIELDS, WIDTH)
-    planes = spare[split : first + sizes - WIDTH].reshape(ordered.PLANES, ordered_width, WIDTH)
+    planes = spare[split : first + sizes - WIDTH].reshape(unordered.PLANES, width, WIDTH)
     for lane in range(WIDTH):  # unused lanes must hold a valid cell
         cells[VARIANCE, lane] = cells[LEVELS, lane] = 1
-    lines = np.zeros((unordered.LINES, width), np.float32)
-    return Work(cells, planes, np.zeros(WIDTH, np.intp), np.zeros(WIDTH, np.intp), lines)
+    places = np.zeros((3, WIDTH), np.intp)
+    return Work(cells, planes, places[0], places[1], places[2])
 
 
 @helper
@@ -150,14 +150,20 @@ def _batch_of_column(
 
 @helper
 def _put_unordered(
-    lines: Array, rows: Gaussians, row: int, columns: Gaussians, links: ColumnLinks, column: int
-) -> float:
-    first, levels = links.slots[column], links.levels[column]
-    for k in range(levels):
+    work: Work,
+    lane: int,
+    rows: Gaussians,
+    row: int,
+    columns: Gaussians,
+    links: ColumnLinks,
+    column: int,
+) -> None:
+    planes, first, place = work.planes, links.slots[column], np.uint64(lane)
+    work.cells[LEVELS, place] = links.levels[column]
+    for k in range(links.levels[column]):
         mean, variance = _moments(rows, row, columns, first + k)
-        lines[unordered.SCORES, k], lines[unordered.VARIANCES, k] = mean, variance
-        lines[unordered.LOGITS, k] = links.offsets[first + k]
-    return unordered.tilt(lines, levels)
+        planes[unordered.SCORES, k, place], planes[unordered.VARIANCES, k, place] = mean, variance
+        planes[ordered.LOGITS, k, place] = links.offsets[first + k] + mean
 
 
 @kernel
@@ -180,7 +186,7 @@ def accumulate(
     the precision and (g + h m) E[v] to the linear term. Unless `gradients` is empty, it receives
     each g in turn. `styles` is (rows, groups, padded levels); `width` is the most padded levels.
     """
-    work = _scratch(styles.shape[2], width)
+    work = _scratch(width)
     return _accumulate(
         cells, by_row, start, stop, rows, styles, columns, links, sums, gradients, work
     )
@@ -201,30 +207,33 @@ def _accumulate(
     work: Work,
 ) -> float:
     own, others = (rows, columns) if by_row else (columns, rows)
-    lines = work.lines
     loss, written = 0.0, 0
     for owner in range(start, stop):
         cell, last = cells.pointers[owner], cells.pointers[owner + 1]
         while cell < last:
             column = index(cells.indices[cell]) if by_row else owner
             kind, group, slot = links.kinds[column], links.groups[column], links.slots[column]
+            end, target = min(cell + WIDTH, last), owner if by_row else slot
             if kind == UNORDERED:
-                row, y = owner if by_row else index(cells.indices[cell]), cells.values[cell]
-                loss += _put_unordered(lines, rows, row, columns, links, column)
-                loss -= lines[unordered.LOGITS, y]
-                for k in range(links.levels[column]):
-                    p, mean = lines[unordered.MASS, k], lines[unordered.SCORES, k]
-                    g, h = np.float32(k == y) - p, p - p * p
-                    source, sink = (slot + k, row) if by_row else (row, slot + k)
-                    add_row(g + h * mean, others.means, source, sums.linear, sink)
-                    add_row(h, others.moments, source, sums.precision, sink)
-                    if len(gradients):
-                        gradients[written] = g
-                        written += 1
-                cell += 1
+                count = levels = 0
+                while cell + count < end:
+                    other = index(cells.indices[cell + count])
+                    row, column = (owner, other) if by_row else (other, owner)
+                    if links.kinds[column] != kind:
+                        break
+                    _put_unordered(work, count, rows, row, columns, links, column)
+                    work.rows[count], work.columns[count] = row, column
+                    count, levels = count + 1, max(levels, links.levels[column])
+                loss += total(unordered.tilt(work.cells, work.planes, levels) * first_lanes(count))
+                for lane in range(count):
+                    y = index(cells.values[cell + lane])
+                    loss -= work.planes[ordered.LOGITS, y, lane]
+                    written += _add_unordered(
+                        work, lane, y, by_row, others, links, sums, gradients[written:]
+                    )
+                cell += count
                 continue
 
-            end, target = min(cell + WIDTH, last), owner if by_row else slot
             if by_row:
                 count, levels = _batch_of_row(work, cells, cell, end, styles, owner, links)
             else:
@@ -250,6 +259,31 @@ def _accumulate(
                 gradients[written] = work.cells[SLOPE, lane]
                 written += 1
     return loss
+
+
+@helper
+def _add_unordered(
+    work: Work,
+    lane: int,
+    truth: int,
+    by_row: bool,
+    others: Gaussians,
+    links: ColumnLinks,
+    sums: Sums,
+    gradients: Array,
+) -> int:
+    """Add one cell's scores, and return how many gradients that wrote."""
+    row, column = work.rows[lane], work.columns[lane]
+    slot, levels = links.slots[column], index(links.levels[column])
+    for k in range(levels):
+        p, mean = work.planes[ordered.MASS, k, lane], work.planes[unordered.SCORES, k, lane]
+        g, h = np.float32(k == truth) - p, p - p * p
+        source, sink = (slot + k, row) if by_row else (row, slot + k)
+        add_row(g + h * mean, others.means, source, sums.linear, sink)
+        add_row(h, others.moments, source, sums.precision, sink)
+        if len(gradients):
+            gradients[k] = g
+    return levels if len(gradients) else 0
 
 
 @helper
@@ -279,7 +313,7 @@ def predict(
     width: int,
 ) -> None:
     """Each cell's probabilities, into the zeroed `out`. Column -1 is the last."""
-    _predict(row_of, column_of, rows, styles, columns, links, out, _scratch(styles.shape[2], width))
+    _predict(row_of, column_of, rows, styles, columns, links, out, _scratch(width))
 
 
 @helper
@@ -310,23 +344,23 @@ def _predict(
             levels = max(levels, links.levels[column])
             _foresee(rows, row_of[min(cell + _AHEAD, len(row_of) - 1)])
             if kind == UNORDERED:
-                _put_unordered(work.lines, rows, row, columns, links, column)
-                for k in range(links.levels[column]):
-                    out[cell, k] = work.lines[unordered.MASS, k]
+                _put_unordered(work, cell - first, rows, row, columns, links, column)
             else:
                 lane = cell - first
                 scores = _moments(rows, row, columns, links.slots[column])
                 work.cells[MEAN, lane], work.cells[VARIANCE, lane] = scores
                 work.cells[LEVELS, lane] = links.levels[column]
-                work.sources[lane], work.columns[lane] = row, column
+                work.rows[lane], work.columns[lane] = row, column
                 prefetch(styles, row * styles.shape[1] * styles.shape[2])
                 prefetch(links.intercepts, column * styles.shape[2])
                 prefetch(links.slopes, column * styles.shape[2])
             cell += 1
-        if kind != UNORDERED:
+        if kind == UNORDERED:
+            unordered.tilt(work.cells, work.planes, levels)
+        else:
             _put_links(work, links, levels)
             for lane in range(cell - first):
-                row, group = work.sources[lane], links.groups[work.columns[lane]]
+                row, group = work.rows[lane], links.groups[work.columns[lane]]
                 for k in range(levels if group >= 0 else 0):
                     work.planes[ordered.LOGITS, k, lane] += styles[row, group, k]
         if kind == MULTINOMIAL:
@@ -336,8 +370,7 @@ def _predict(
         for done in range(first, cell):
             mass = 0.0
             for k in range(levels):
-                if kind != UNORDERED:
-                    out[done, k] = work.planes[ordered.MASS, k, done - first]
+                out[done, k] = work.planes[ordered.MASS, k, done - first]
                 mass += out[done, k]
             scale = 1 / mass
             for k in range(levels):

@@ -1,6 +1,6 @@
 """Ordered cells' links, averaged over their Gaussian scores, with one cell in each lane.
 
-`cells` is a (FIELDS, lanes) array and `planes` a (PLANES, levels, lanes) one, with parts named
+`cells` is a (FIELDS, lanes) array and `planes` a (planes, levels, lanes) one, with parts named
 here. Fitting returns the summed expected loss, and leaves each cell's expected slope g and
 curvature h in the score. `MASS` is then what the log-likelihood's gradient in the logits takes
 away from the observed category's 1.
@@ -36,7 +36,6 @@ from catmc.kernels.lanes import (
 MEAN, VARIANCE, LEVELS, TRUTH, SLOPE, CURVATURE, PULL = range(7)
 FIELDS = 7
 LOGITS, SLOPES, MASS, LOW, HIGH = range(5)
-PLANES = 5
 # The logistic's variance is 3.3, so this puts cumulative scores on the multinomial ones' scale.
 _STEEPNESS = 1.8
 
@@ -104,7 +103,7 @@ def fit_multinomial(cells: Array, planes: Array, count: int, levels: int) -> flo
 
 @helper
 def fit_cumulative(cells: Array, planes: Array, count: int, levels: int) -> float:
-    _softmax(cells, planes, levels, splat(0.0))
+    softmax(cells, planes, levels, splat(0.0))
     truth = load(cells, TRUTH * WIDTH)
     before = own = after = loss = slope = curvature = under = level = over = splat(0.0)
     for k in range(levels):
@@ -139,14 +138,14 @@ def predict_multinomial(cells: Array, planes: Array, levels: int) -> None:
         store(planes, at(planes, MASS, k), splat(0.0))
     for step in range(_node_count(cells)):
         node, weight = _rule(cells, step)
-        _softmax(cells, planes, levels, _score(cells, node))
+        softmax(cells, planes, levels, _score(cells, node))
         for k in range(levels):
             add_to(planes, at(planes, MASS, k), load(planes, at(planes, LOW, k)) * weight)
 
 
 @helper
 def predict_cumulative(cells: Array, planes: Array, levels: int) -> None:
-    _softmax(cells, planes, levels, splat(0.0))
+    softmax(cells, planes, levels, splat(0.0))
     after = splat(0.0)
     for k in range(levels - 1, -1, -1):
         store(planes, at(planes, MASS, k), splat(0.0))
@@ -188,8 +187,8 @@ def _odds(cells: Array, node: Lanes) -> Lanes:
 
 
 @helper
-def _softmax(cells: Array, planes: Array, levels: int, score: Lanes) -> None:
-    """`LOW` becomes the softmax of logits + slopes * score."""
+def softmax(cells: Array, planes: Array, levels: int, score: Lanes) -> Lanes:
+    """`LOW` becomes the softmax of logits + slopes * score. Returns their log-sum-exp."""
     limits, peak, mass = load(cells, LEVELS * WIDTH), splat(-1e30), splat(0.0)
     for k in range(levels):
         logit = load(planes, at(planes, LOGITS, k)) + load(planes, at(planes, SLOPES, k)) * score
@@ -202,3 +201,4 @@ def _softmax(cells: Array, planes: Array, levels: int, score: Lanes) -> None:
     scale = 1 / mass
     for k in range(levels):
         store(planes, at(planes, LOW, k), load(planes, at(planes, LOW, k)) * scale)
+    return peak + log(mass)

@@ -1,34 +1,32 @@
-"""A cell with one Gaussian score per category, in a scratch array whose lines are named here."""
+"""Cells with one Gaussian score per category, one in each lane. The arrays are as in `ordered`."""
 
 from catmc.kernels.jit import Array, helper
-from catmc.kernels.lanes import WIDTH, add_to, first_lanes, load, splat, store, total
-from catmc.model.softmax import softmax
+from catmc.kernels.lanes import Lanes, load, splat, store
+from catmc.model.factors.ordered import HIGH, LOW, MASS, SLOPES, at, softmax
 
-LOGITS, MASS, GUESS, TILTED, SCORES, VARIANCES = range(6)
-LINES = 6
+SCORES, VARIANCES, GUESS = 5, 6, HIGH
+PLANES = 7
 
 
 @helper
-def tilt(work: Array, levels: int) -> float:
-    """p = softmax(logits + scores + (1/2 - p) variances), in `MASS`.
+def tilt(cells: Array, planes: Array, levels: int) -> Lanes:
+    """p = softmax(logits + (1/2 - p) variances), in `MASS`. The logits include the mean scores.
 
     Returns an upper bound on the expected log-sum-exp, which holds for any p. The iteration's
     gain is at most variance * p (1 - p), so each step is divided by one plus that.
     """
-    width = work.shape[1]
-    for k in range(0, levels, WIDTH):
-        add_to(work, k, load(work, SCORES * width + k))
-        store(work, GUESS * width + k, splat(0.0))
-    bound = 0.0
+    bound = splat(0.0)
     for step in range(4):
         squares = splat(0.0)
-        for k in range(0, levels, WIDTH):
-            guess, variance = load(work, GUESS * width + k), load(work, VARIANCES * width + k)
+        for k in range(levels):
+            guess, variance = splat(0.0), load(planes, at(planes, VARIANCES, k))
             if step:
-                p = load(work, MASS * width + k)
+                guess, p = load(planes, at(planes, GUESS, k)), load(planes, at(planes, LOW, k))
                 guess += (p - guess) / (1 + 2 * variance * p * (1 - p))
-                store(work, GUESS * width + k, guess)
-            squares += guess * guess * variance * first_lanes(levels - k)
-            store(work, TILTED * width + k, load(work, k) + (0.5 - guess) * variance)
-        bound = softmax(work, TILTED, MASS, levels) + total(squares) / 2
+            store(planes, at(planes, GUESS, k), guess)
+            store(planes, at(planes, SLOPES, k), (0.5 - guess) * variance)
+            squares += guess * guess * variance
+        bound = softmax(cells, planes, levels, splat(1.0)) + squares / 2
+    for k in range(levels):
+        store(planes, at(planes, MASS, k), load(planes, at(planes, LOW, k)))
     return bound
