@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -76,3 +78,27 @@ def test_lanes_of_dot_products_and_transposes_match_numpy(width):
     sixteen_at_once(left, right, others, products, turned)
     np.testing.assert_allclose(products, right[others] @ left[1], rtol=1e-5)
     np.testing.assert_array_equal(turned, right[others, 3 : 3 + RUN].T)
+
+
+RELEASE = """
+from typing import NamedTuple
+from catmc.kernels import jit
+jit._digest = lambda: "{name}"
+
+class {name}(NamedTuple):
+    value: int
+
+@jit.kernel
+def double(box):
+    return 2 * box.value
+
+print(double({name}(21)))
+"""
+
+
+def test_an_upgrade_survives_compiled_code_that_names_a_class_now_gone(tmp_path):
+    for name in ("Old", "New"):
+        (tmp_path / "release.py").write_text(RELEASE.format(name=name))
+        command = [sys.executable, "-B", "-c", "import release"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.stdout == "42\n", done.stderr

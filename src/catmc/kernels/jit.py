@@ -34,20 +34,19 @@ def kernel(function: Function) -> Function:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return cast(Function, numba.njit(**_OPTIONS)(function))
-    # Numba dates its cache by the kernel's own file, so after an upgrade it would go on running
-    # old copies of the helpers from other files.
+    # Numba dates its cache by the kernel's own file, so after an upgrade it would go on running old
+    # copies of helpers from other files. It checks the version before it unpickles any class.
     store = compiled._cache._cache_file
-    store._source_stamp = store._source_stamp, _digest()
+    store._version = store._version, _digest()
     return cast(Function, compiled)
 
 
 @cache
 def _digest() -> str:
-    """Of every source file that compiled code can come from."""
+    """Of every source file that compiled code, or the class of an argument, can come from."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(
-        b"".join(s for s in sources if b"@helper" in s or b"numba" in s)
-    ).hexdigest()
+    compiled = (s for s in sources if b"@kernel" in s or b"@helper" in s or b"numba" in s)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 def helper(function: Function) -> Function:
