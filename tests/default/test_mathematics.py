@@ -16,6 +16,7 @@ from catmc.solvers.problem import Problem
 from catmc.solvers.tables import network
 from catmc.solvers.tables.weights import weigh
 from catmc.solvers.variational import local
+from catmc.solvers.variational.checkpoint import Stages
 from catmc.solvers.variational.fit import Settings
 
 
@@ -52,7 +53,7 @@ def fitted(link, levels, ordered=True):
     codes[rng.random(codes.shape) < 0.1] = -1
     cells = Cells.from_codes(codes, Layout.uniform(21, levels, ordered))
     return cells, local.solve(
-        Problem(cells), Settings(link, max_rank=3), 0, Pool(), Monitor()
+        Problem(cells), Settings(link, max_rank=3), 0, Pool(), Monitor(), Stages()
     ).model
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import catmc
+from catmc.model import storage
 
 NAMES = "user", "item", "rating"
 KILLED = """
@@ -78,6 +79,40 @@ def test_a_fit_resumes_to_the_same_result(ratings, whole, tmp_path, share):
     model.fit(ratings, progress=lambda *_: reports.append(0))
     assert_same(model, whole[0])
     assert len(reports) <= whole[1] - after + 1
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Clusters on top of factors, so that members of each kind are refitted."""
+    rng = np.random.default_rng(0)
+    scores = rng.standard_normal((2500, 2)) @ rng.standard_normal((2, 12))
+    scores += 2 * np.sin(3 * scores[:, ::-1]) + rng.standard_normal(scores.shape)
+    return np.where(rng.random(scores.shape) < 0.2, np.nan, np.digitize(scores, [-1.5, 0, 1.5]))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.4, 0.55, 0.7, 0.85, 1.0])
+def test_a_table_resumes_to_the_same_result(table, tmp_path, monkeypatch, share):
+    path, writes, write = tmp_path / "fit.checkpoint", [], storage.write
+
+    def fit(crash_after=None):
+        def counted(*arguments):
+            writes.append(write(*arguments))
+            if len(writes) == crash_after:
+                raise Crash
+
+        writes.clear()
+        monkeypatch.setattr(storage, "write", counted)
+        return catmc.Completer(checkpoint=path, checkpoint_every=0, n_jobs=1).fit(table)
+
+    whole, total = fit(), len(writes)
+    assert len(whole.model_.members) > 1
+    with pytest.raises(Crash):
+        fit(round(share * total))
+    resumed = fit()
+    assert len(writes) == total - round(share * total)
+    assert resumed.report_ == whole.report_
+    np.testing.assert_array_equal(resumed.fills(table)[3], whole.fills(table)[3])
     assert not list(tmp_path.iterdir())
 
 

@@ -21,7 +21,7 @@ from catmc.solvers.monitor import Monitor, Progress
 from catmc.solvers.problem import Problem, Solution
 from catmc.solvers.tables import ensemble
 from catmc.solvers.variational import local
-from catmc.solvers.variational.checkpoint import Checkpoint
+from catmc.solvers.variational.checkpoint import Checkpoint, Stages
 from catmc.solvers.variational.fit import Settings
 from catmc.version import __version__
 
@@ -89,15 +89,13 @@ class Completer(BaseCompleter):
         cells, seed = problem.cells, self.random_state or 0
         job = Job.of(len(cells), cells.shape[0], cells.layout, problem.row_features)
         settings, wanted = self._settings_for(job)
-        if ensemble.suits(cells) and not self.quick:
-            solution = ensemble.solve(problem, settings, seed, pool, monitor)
-        elif self.checkpoint is None:
-            solution = local.solve(problem, settings, seed, pool, monitor)
-        else:
+        stages = Stages()
+        if self.checkpoint is not None:
             options = replace(settings, max_rank=wanted), seed, __version__
-            checkpoint = Checkpoint(self.checkpoint, self.checkpoint_every, problem, options)
-            solution = local.solve(problem, settings, seed, pool, monitor, checkpoint)
-            checkpoint.remove()
+            stages = Checkpoint(self.checkpoint, self.checkpoint_every, problem, options, monitor)
+        solve = ensemble.solve if ensemble.suits(cells) and not self.quick else local.solve
+        solution = solve(problem, settings, seed, pool, monitor, stages)
+        stages.remove()
         warn_if_cramped(solution.report.rank, settings.max_rank, wanted)
         return solution
 

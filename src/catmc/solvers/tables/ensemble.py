@@ -1,6 +1,7 @@
 """Fits a table's members, weighs them on held-out cells, and refits those that help."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,20 @@ from catmc.data.cells import Cells
 from catmc.kernels.jit import Array
 from catmc.kernels.lanes import WIDTH
 from catmc.kernels.pool import Pool
-from catmc.model.blend import Blend, ask, lift
+from catmc.model.blend import Blend, Member, ask, lift
+from catmc.model.factors.model import FactorModel
 from catmc.model.frequencies import FrequencyModel
 from catmc.model.scores import log_loss
 from catmc.solvers.monitor import Monitor
 from catmc.solvers.problem import FitReport, Problem, Solution, Trial, held_out_count
 from catmc.solvers.tables.association import nearest_columns
 from catmc.solvers.tables.classes import ClassLearner
-from catmc.solvers.tables.job import Learner, Table
-from catmc.solvers.tables.linear import LinearLearner
+from catmc.solvers.tables.job import Learner, Table, memory_of, recall
+from catmc.solvers.tables.linear import MOST_COLUMNS, LinearLearner
 from catmc.solvers.tables.network import NetworkLearner
 from catmc.solvers.tables.weights import pooled, weigh
 from catmc.solvers.variational import local
+from catmc.solvers.variational.checkpoint import Stages
 from catmc.solvers.variational.fit import MESSAGES, FactorFit, Settings
 from catmc.solvers.variational.ordering import category_positions
 
@@ -35,6 +38,8 @@ _MOST_CLASS_FITS = 6
 _CLASS_BUDGET = 4e5  # cells times fits
 _ROWS_PER_CLASS = 8
 _FIRST_RANK = 14
+_PILOT_FROM = 5 * MOST_COLUMNS  # ordered columns, from which their Gaussian is first tried on a few
+_PILOT_WEIGHT = 0.25  # that it must then earn beside the factors
 _HOPELESS = 1.15  # times the best member's loss, at which a higher rank is not tried
 
 
@@ -51,7 +56,7 @@ class _Fold(NamedTuple):
 
 
 def solve(
-    problem: Problem, settings: Settings, seed: int, pool: Pool, monitor: Monitor
+    problem: Problem, settings: Settings, seed: int, pool: Pool, monitor: Monitor, stages: Stages
 ) -> Solution:
     """A table is always fitted afresh: a warm start has seen the cells to be held out."""
     problem, cells = replace(problem, start=None), problem.cells
@@ -63,10 +68,11 @@ def solve(
     picks = rng.choice(len(cells), (count, size), replace=False)
     picks.sort(axis=1)
     folds: list[_Fold] = []
+    kept = stages if count == 1 else Stages()  # a table small enough for folds takes a second
     for places in picks:
         held = np.zeros(len(cells), bool)
         held[places] = True
-        folds.append(_try(problem, held, settings, seed, rng, pool, monitor))
+        folds.append(_try(problem, held, settings, seed, rng, pool, monitor, kept))
         if monitor.stop:
             break
 
@@ -85,17 +91,26 @@ def solve(
     del folds
     used = np.count_nonzero(weights, axis=0) > 0
     used[0] |= problem.row_features is not None or problem.column_features is not None
-    model, report = factors.finish() if used[0] else (None, factors.report())
+    model, report = kept.stage("factors", factors.finish if used[0] else partial(_dropped, factors))
+    kept.follow(None)
     del factors
     monitor.report("Refitting with every cell", 0.0)
     codes, frequencies = cells.codes(), FrequencyModel.fit(cells)
     table = _table(codes, frequencies, rng, monitor)
     chosen = [learner for learner, keep in zip(learners, used[1:], strict=True) if keep]
-    members = tuple(pool.map(lambda learner: learner.final(table), chosen))
+
+    def final(number: int) -> Member:
+        return kept.stage(f"final {number}", partial(chosen[number].final, table))
+
+    members = tuple(pool.map(final, range(len(chosen))))
     used[0] = True
     empty = np.append(codes.max(axis=0) < 0, True)
     blend = Blend(cells.layout, codes, frequencies, model, members, weights[:, used], empty)
     return Solution(blend, _ending(report, monitor), trial)
+
+
+def _dropped(factors: FactorFit) -> tuple[FactorModel | None, FitReport]:
+    return None, factors.report()
 
 
 def _ending(report: FitReport, monitor: Monitor) -> FitReport:
@@ -111,29 +126,50 @@ def _try(
     rng: np.random.Generator,
     pool: Pool,
     monitor: Monitor,
+    stages: Stages,
 ) -> _Fold:
     """Fit every member without the marked cells, and predict them."""
-    monitor.report("Fitting classes and regressions", 0.0)
     cells, layout = problem.cells.select(~held), problem.cells.layout
     rows, columns, truth = problem.cells.select(held).triples()
     codes, frequencies = cells.codes(), FrequencyModel.fit(cells)
+    base = frequencies.probabilities(rows, columns, pool)
     table = _table(codes, frequencies, rng, monitor)
     learners = _learners(table, category_positions(cells), rng, pool)
     del cells
     distinct, lines = np.unique(rows, return_inverse=True)
     codes = codes[distinct]
+    modest = replace(settings, max_rank=min(settings.max_rank, _FIRST_RANK))
+    factors = local.begin(problem, held, modest, seed, pool, monitor, stages)
+    own = stages.stage("modest trial", factors.trial)
+    monitor.report("Fitting classes and regressions", 0.0)
 
-    def attempt(learner: Learner) -> Array:
+    def chances(learner: Learner) -> Array:
         return ask(learner.first(table), codes, layout.starts, lines, columns, layout.width)
 
-    others = pool.map(attempt, learners)
-    modest = replace(settings, max_rank=min(settings.max_rank, _FIRST_RANK))
-    factors = local.begin(problem, held, modest, seed, pool, monitor)
-    own = factors.trial()
+    def promising(learner: Learner) -> bool:
+        if not isinstance(learner, LinearLearner) or len(learner.columns) < _PILOT_FROM:
+            return True
+        pilot = learner.pilot()
+        some = np.isin(columns, pilot.columns)
+        lifts = lift(
+            np.stack([own, stages.stage("pilot", partial(chances, pilot))], 1), base[:, None]
+        )
+        weights = weigh(lifts[some], base[some], truth[some], 0 * columns[some], 1)
+        return bool(weights[0, 1] >= _PILOT_WEIGHT)
+
+    def attempt(number: int) -> Array:
+        learner = learners[number]
+        found, memory = stages.stage(
+            f"first {number}", lambda: (chances(learner), memory_of(learner))
+        )
+        recall(learner, memory)
+        return found
+
+    learners = list(filter(promising, learners))
+    others = pool.map(attempt, range(len(learners)))
     if all(log_loss(own, truth) < _HOPELESS * log_loss(other, truth) for other in others):
         factors.settings = settings
-        own = factors.trial()
-    base = frequencies.probabilities(rows, columns, pool)
+        own = stages.stage("trial", factors.trial)
     return _Fold(factors, learners, np.stack([own, *others], axis=1, dtype=np.float32), base)
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
+
+import numpy as np
 
 from catmc.data.cells import Layout
 from catmc.kernels.jit import Array
@@ -25,8 +27,23 @@ class Table:
 
 
 class Learner(Protocol):
-    """Fits one member: first without the held-out cells, then on from there with them."""
+    """Fits one member: first without the held-out cells, then on from there with them.
+
+    What it remembers in between is its attributes, which `final` may replace but not alter.
+    """
+
+    rng: np.random.Generator
 
     def first(self, table: Table) -> Member: ...
 
     def final(self, table: Table) -> Member: ...
+
+
+def memory_of(learner: Learner) -> dict[str, Any]:
+    """Its attributes, in a form that a checkpoint can hold."""
+    return vars(learner) | {"rng": learner.rng.bit_generator.state}
+
+
+def recall(learner: Learner, memory: dict[str, Any]) -> None:
+    learner.rng.bit_generator.state = memory["rng"]
+    vars(learner).update(memory, rng=learner.rng)

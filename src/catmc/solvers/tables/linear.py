@@ -21,6 +21,12 @@ class LinearLearner:
     def __init__(self, columns: Array, positions: Array, rng: np.random.Generator) -> None:
         self.columns, self.positions, self.rng = columns, positions, rng
 
+    def pilot(self) -> "LinearLearner":
+        """A learner of the middle two panels, which says cheaply whether the rest are worth it."""
+        middle = len(self.columns) // 2
+        part = slice(max(middle - MOST_COLUMNS, 0), middle + MOST_COLUMNS)
+        return LinearLearner(self.columns[part], self.positions[part], *self.rng.spawn(1))
+
     def first(self, table: Table) -> Linear:
         count = -(-len(self.columns) // min(MOST_COLUMNS, max(len(table.codes) // 2, 32)))
         parts = np.array_split(np.arange(len(self.columns)), count)

@@ -56,6 +56,7 @@ class NetworkLearner:
         return self._train(table, 1.0)
 
     def final(self, table: Table) -> Network:
+        self.arrays = lanes.pad(self.arrays)  # a copy
         return self._train(table, 0.5)
 
     def _view(self, line: int) -> Network:

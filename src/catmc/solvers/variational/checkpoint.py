@@ -1,46 +1,68 @@
-"""A fit's loop variables on disk, so that a killed fit goes on to the same result.
+"""A fit's progress on disk, so that a killed fit goes on to the same result.
 
-The file holds no cells and no ids, but it does hold every row's posterior. So only its owner may
-read it, and it is removed when the fit returns.
+That is the results of its finished stages, and the factor loop's variables. The file holds no cells
+and no ids, but it does hold every row's posterior. So only its owner may read it, and it is removed
+when the fit returns.
 """
 
 import glob
 import hashlib
+import threading
 import time
 import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
 from catmc.model import storage
 from catmc.model.factors.cellwise import Sums
 from catmc.model.factors.model import FactorModel
 from catmc.model.factors.rows import RowState, RowTotals
+from catmc.solvers.monitor import Monitor
 from catmc.solvers.problem import Problem
 from catmc.solvers.variational import shards as steps
 from catmc.solvers.variational.fit import Course, FactorFit
 from catmc.solvers.variational.shards import LocalShards, SweepTotals
 from catmc.solvers.variational.state import Features, State, Swept
 
+Result = TypeVar("Result")
+_MARK = "catmc-checkpoint"  # the first key
 _WRITING_SHARE = 0.05  # the most of a fit's time that goes to writing
 
 for _class in (Course, Features, RowState, RowTotals, State, Sums, SweepTotals, Swept):
     storage.stored(f"checkpoint-{_class.__name__}")(_class)
 
 
-class Checkpoint:
+class Stages:
+    """What a solver asks of a checkpoint. These keep nothing."""
+
+    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+        """The result of `work`, which may come from an earlier run. It must not be changed."""
+        return work()
+
+    def follow(self, fit: FactorFit | None) -> bool:
+        """Keep this fit's sweeps from now on. Returns whether it was moved on from its start."""
+        return False
+
+    def remove(self) -> None:
+        """The fit is over."""
+
+
+class Checkpoint(Stages):
     """The checkpoint of one problem under one set of options, written every so many seconds."""
 
-    def __init__(self, path: str | Path, every: float, problem: Problem, options: Any) -> None:
+    def __init__(
+        self, path: str | Path, every: float, problem: Problem, options: Any, monitor: Monitor
+    ) -> None:
         self.path, self.every = Path(path), every
-        self._trial: Array | None = None  # the held-out probabilities, once that stage is over
-        self._problem, self._options = problem, options
-        self._due = time.monotonic() + every
+        self._problem, self._options, self._monitor = problem, options, monitor
+        self._due, self._lock = time.monotonic() + every, threading.Lock()
         if not self.path.parent.is_dir():
             raise InputError(f"The folder of the checkpoint {path} does not exist. Create it.")
         if self.path.exists() and not _is_checkpoint(self.path):
@@ -48,68 +70,78 @@ class Checkpoint:
                 f"{path} exists and is not a checkpoint, and the fit would replace it. "
                 "Remove it, or give the checkpoint another name."
             )
+        saved = self._read()
+        self._stages: dict[str, Any] = saved.get("stages", {})
+        self._loop: dict[str, Any] | None = saved.get("loop")
+        self._fit: FactorFit | None = None
 
-    def resume(self, fit: FactorFit) -> bool:
-        """Move a fit that has not begun to where the file left off, if the file is its own."""
-        if not self.path.exists() or not self.path.stat().st_size:
+    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+        if name not in self._stages:
+            result = work()
+            with self._lock:
+                self._stages[name] = result
+                self._save()
+        return cast(Result, self._stages[name])
+
+    def follow(self, fit: FactorFit | None) -> bool:
+        self._fit, loop, self._loop = fit, self._loop, None
+        if fit is None:
             return False
-        try:
-            saved = storage.read(self.path, dict)
-        except InputError:
-            saved = {}
-        if saved.get("key") != self._key:
-            warnings.warn(
-                f"The checkpoint {self.path} is of other data or options, or is damaged. "
-                "The fit starts from the beginning.",
-                stacklevel=2,
-            )
+        fit.on_sweep = self._save
+        if loop is None:
             return False
-        course, shards = saved["course"], fit.shards
+        course, shards = loop["course"], fit.shards
         assert isinstance(shards, LocalShards)
         shards = shards.run(steps.describe, course.state.features.design)[0]
-        if saved["cells"] > fit.cells:
+        if loop["cells"] > fit.cells:
             shards = shards.run(steps.release)[0]
-        pairs = zip(shards.shards, saved["rows"], strict=True)
+        pairs = zip(shards.shards, loop["rows"], strict=True)
         shards = replace(shards, shards=tuple(replace(one, state=rows) for one, rows in pairs))
         del fit.shards
-        fit.layout, fit.cells = self._problem.cells.layout, saved["cells"]
-        fit.course, self._trial = _with_shards(course, shards), saved["trial"]
+        fit.layout, fit.cells = self._problem.cells.layout, loop["cells"]
+        fit.course, fit.status = _with_shards(course, shards), loop["status"]
         return True
 
-    def trial(self, fit: FactorFit) -> Array:
-        """`fit.trial()`, unless that stage was over when the checkpoint was written."""
-        if self._trial is None:
-            self._trial = fit.trial()
-        return self._trial
+    def _read(self) -> dict[str, Any]:
+        if not self.path.exists() or not self.path.stat().st_size:
+            return {}
+        with suppress(InputError):
+            if (saved := storage.read(self.path, dict)).get(_MARK) == self._key:
+                return saved
+        warnings.warn(
+            f"The checkpoint {self.path} is of other data or options, or is damaged. "
+            "The fit starts from the beginning.",
+            stacklevel=3,
+        )
+        return {}
 
-    def watch(self, fit: FactorFit) -> None:
-        """Save after each sweep at which a checkpoint is due."""
-
-        def save(course: Course) -> None:
-            start, shards = time.monotonic(), course.state.shards
+    def _save(self) -> None:
+        """Write, if that is due. A stage that was told to stop may be incomplete."""
+        start, fit, loop = time.monotonic(), self._fit, None
+        if start < self._due or self._monitor.stop:
+            return
+        if fit is not None:
+            course, shards = fit.course, fit.course.state.shards
             # Just after the rank rises there are two sets of rows; the next sweep has one.
-            if start < self._due or course.best is None or course.best.state.shards is not shards:
+            if course.best is None or course.best.state.shards is not shards:
                 return
             assert isinstance(shards, LocalShards)
-            content = {
-                "key": self._key,
+            loop = {
                 "course": _with_shards(course, None),
                 "rows": [shard.state for shard in shards.shards],
                 "cells": fit.cells,
-                "trial": self._trial,
+                "status": fit.status,
             }
-            try:
-                self.path.touch(0o600)  # the file that replaces it takes its mode
-                storage.write(self.path, content)
-            except OSError as error:
-                warnings.warn(
-                    f"Cannot write the checkpoint {self.path}: {error.strerror}. The fit goes on.",
-                    stacklevel=2,
-                )
-            now = time.monotonic()
-            self._due = now + max(self.every, (now - start) / _WRITING_SHARE)
-
-        fit.on_sweep = save
+        try:
+            self.path.touch(0o600)  # the file that replaces it takes its mode
+            storage.write(self.path, {_MARK: self._key, "stages": self._stages, "loop": loop})
+        except OSError as error:
+            warnings.warn(
+                f"Cannot write the checkpoint {self.path}: {error.strerror}. The fit goes on.",
+                stacklevel=2,
+            )
+        now = time.monotonic()
+        self._due = now + max(self.every, (now - start) / _WRITING_SHARE)
 
     def remove(self) -> None:
         """Delete the file, and any that a kill left half written."""
@@ -147,4 +179,4 @@ def _is_checkpoint(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         start = file.read(1024)
-    return not start or (start.startswith(b"PK") and b'"checkpoint-Course"' in start)
+    return not start or (start.startswith(b"PK") and _MARK.encode() in start)

@@ -66,7 +66,7 @@ class FactorFit:
         self.shards, self.census = shards.run(steps.census)
         self.cells = int(self.census.categories.sum() - self.census.held.sum())
         self.status = "converged"
-        self.on_sweep: Callable[[Course], None] = lambda course: None
+        self.on_sweep: Callable[[], None] = lambda: None
 
     def begin(
         self,
@@ -146,7 +146,7 @@ class FactorFit:
             if gain < tol:
                 self.status = "converged"
                 return
-            self.on_sweep(self.course)
+            self.on_sweep()
             done = max(done, 1 - math.log(max(gain, tol) / tol) / math.log(1 + 0.05 / tol))
             self.monitor.report("Fitting factors", first + (last - first) * done)
 

@@ -7,7 +7,7 @@ from catmc.kernels.pool import Pool
 from catmc.model.factors.model import FactorModel
 from catmc.solvers.monitor import Monitor
 from catmc.solvers.problem import Problem, Solution, Trial, held_out_count
-from catmc.solvers.variational.checkpoint import Checkpoint
+from catmc.solvers.variational.checkpoint import Stages
 from catmc.solvers.variational.fit import FactorFit, Settings
 from catmc.solvers.variational.ordering import category_positions
 from catmc.solvers.variational.shards import LocalShards
@@ -20,17 +20,15 @@ def begin(
     seed: int,
     pool: Pool,
     monitor: Monitor,
-    checkpoint: Checkpoint | None = None,
+    stages: Stages,
 ) -> FactorFit:
     """A fit at its starting point, or at the checkpoint's, with the marked cells held out."""
     cells = problem.cells
     fit = FactorFit(
         LocalShards.cut(cells, held, problem.row_features, pool), settings, seed, pool, monitor
     )
-    if checkpoint is not None:
-        checkpoint.watch(fit)
-        if checkpoint.resume(fit):
-            return fit
+    if stages.follow(fit):
+        return fit
     given = 0 if problem.row_features is None else problem.row_features.shape[1]
     earlier = problem.start if isinstance(problem.start, FactorModel) else None
     fit.begin(cells.layout, category_positions(cells), (given, problem.column_features), earlier)
@@ -43,18 +41,18 @@ def solve(
     seed: int,
     pool: Pool,
     monitor: Monitor,
-    checkpoint: Checkpoint | None = None,
+    stages: Stages,
 ) -> Solution:
     """Factors alone. A warm start has seen the cells already, so it holds none out."""
     cells = problem.cells
     count = 0 if problem.start else trial_count(len(cells))
     held = cells.pick(count, np.random.default_rng(seed))
-    fit = begin(problem, held, settings, seed, pool, monitor, checkpoint)
+    fit = begin(problem, held, settings, seed, pool, monitor, stages)
     held_cells = cells.select(held)
     del held
     if not count:
         return Solution(*fit.finish())
-    chances = fit.trial() if checkpoint is None else checkpoint.trial(fit)
+    chances = stages.stage("trial", fit.trial)
     return Solution(*fit.finish(), Trial(held_cells, chances))
 
 
