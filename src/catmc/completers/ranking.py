@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from catmc.completers.rows import Rows
-from catmc.kernels.jit import Array, kernel
+from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool, even_edges
 
 _BLOCK_CELLS = 1 << 19
-_LAST = 1e6  # subtracted from the screening score of a column that ranks after all others
 
 
 class Ranked(NamedTuple):
@@ -24,32 +23,35 @@ def rank(rows: Rows, n: int, candidates: Array, trusted: Array, worth: Array, po
 
     `worth` is (scales, width): the value of each category.
     """
-    layout = rows.model.layout
-    place = np.full(rows.cells.shape[1], -1, np.int32)
-    place[candidates] = np.arange(len(candidates))
-    pointers, indices, _ = rows.cells.by_row
-    handicap = np.where(trusted, 0, _LAST).astype(np.float32)
+    model, length = rows.model, 4 * n + 60  # of the shortlist, whose expected worth is worked out
+    common, rare = candidates[trusted], np.ones(rows.cells.shape[1], np.int8)
+    rare[common] = 0
 
     def block(start: int, stop: int) -> Ranked:
-        here = np.arange(start, stop, dtype=np.int32)
-        scores = rows.model.screen(here, candidates)
-        # With few trusted columns the handicap would blur the scores of the rest, so keep all.
-        length = 4 * n + 60
-        if scores is None or trusted.sum() < length + np.diff(pointers[start : stop + 1]).max():
-            scores, length = np.zeros((len(here), len(candidates))), len(candidates)
-        short = np.full((len(here), length), -1, np.int32)
-        scores = np.asarray(scores - handicap, np.float32)
-        _shortlist(scores, pointers[start : stop + 1], indices, place, short)
-        owner, slot = np.nonzero(short >= 0)
-        columns = candidates[short[owner, slot]]
-        chances = rows.model.probabilities(here[owner], columns, Pool())
-        expected = np.zeros(short.shape)
-        expected[owner, slot] = np.einsum("ck,ck->c", chances, worth[layout.scales_of(columns)])
-        tier = np.where(short < 0, 2, ~trusted[short])
-        best = np.lexsort((short, -expected, tier))[:, :n]
-        owner, ranks = np.nonzero(np.take_along_axis(tier, best, 1) < 2)
-        slot = best[owner, ranks]
-        return Ranked(here[owner], ranks + 1, candidates[short[owner, slot]], expected[owner, slot])
+        here, cells = np.arange(start, stop, dtype=np.int32), rows.cells.by_row.block(start, stop)
+        enough = len(common) > length + np.diff(cells.pointers).max()
+        scores = model.screen(here, common) if enough else None
+        among = candidates if scores is None else common
+        place = np.full(len(rare), -1)
+        place[among] = np.arange(len(among))
+        seen = place[cells.indices]
+        seen = (cells.owners() * np.int64(len(among)) + seen)[seen >= 0]
+        marks = (
+            np.ones(len(here) * len(among), bool) if scores is None else _best(scores, seen, length)
+        )
+        marks[seen] = False
+        owners, places = np.divmod(np.flatnonzero(marks), len(among))
+        columns = among[places]
+        chances = model.probabilities(here[owners], columns, Pool())
+        expected = np.einsum("ck,ck->c", chances, worth[model.layout.scales_of(columns)])
+
+        starts = np.searchsorted(owners, np.arange(len(here) + 1))
+        listed = np.arange(np.diff(starts).max()) < np.diff(starts)[:, None]
+        keys, tiers = np.zeros(listed.shape), np.full(listed.shape, 2, np.int8)
+        keys[listed], tiers[listed] = -expected, rare[columns]
+        owners, ranks = np.nonzero(listed[:, :n])
+        best = starts[owners] + np.lexsort((keys, tiers))[owners, ranks]
+        return Ranked(here[owners], ranks + 1, columns[best], expected[best])
 
     size = max(1, _BLOCK_CELLS // max(1, len(candidates)))
     parts = pool.blocks(block, even_edges(len(rows.ids), size)) if len(candidates) else []
@@ -58,27 +60,13 @@ def rank(rows: Rows, n: int, candidates: Array, trusted: Array, worth: Array, po
     return Ranked(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
 
-@kernel
-def _shortlist(scores: Array, pointers: Array, indices: Array, place: Array, out: Array) -> None:
-    """Each row's best unobserved candidates, in no order, kept in a min-heap."""
-    length = out.shape[1]
-    heap = np.empty(length, np.float32)
-    for row in range(len(scores)):
-        for cell in range(pointers[row], pointers[row + 1]):
-            if place[indices[cell]] >= 0:
-                scores[row, place[indices[cell]]] = -np.inf
-        for node in range(length):
-            heap[node] = -np.inf
-        for candidate in range(scores.shape[1]):
-            score = scores[row, candidate]
-            if score <= heap[0]:
-                continue
-            node, child = 0, 1
-            while child < length:
-                if child + 1 < length and heap[child + 1] < heap[child]:
-                    child += 1
-                if heap[child] >= score:
-                    break
-                heap[node], out[row, node] = heap[child], out[row, child]
-                node, child = child, 2 * child + 1
-            heap[node], out[row, node] = score, candidate
+def _best(scores: Array, left_out: Array, count: int) -> Array:
+    """Flat marks on each row's `count` best scores, or a few more, apart from some flat places.
+
+    The cut is found among the maxima of groups, which are far fewer than the scores.
+    """
+    scores.put(left_out, -np.inf)
+    depth = max(1, scores.shape[1] // (6 * count))
+    groups = scores[:, : scores.shape[1] // depth * depth].reshape(len(scores), depth, -1)
+    cut = np.partition(groups.max(axis=1), -count)[:, -count, None]
+    return np.asarray(scores >= cut).ravel()
