@@ -295,11 +295,15 @@ class PandasFrame(Frame):
         self.frame = frame
         self.row_count, self.names = len(frame), frame.columns.tolist()
 
+    @cached_property
+    def series(self) -> list[Any]:
+        return [series for _, series in self.frame.items()]
+
     def row_ids(self) -> Any:
         return self.frame.index if self.frame.index.is_unique else super().row_ids()
 
     def columns(self) -> Iterator[Column]:
-        for _, series in self.frame.items():
+        for series in self.series:
             if series.dtype.name == "category":
                 levels = [*map(_plain, series.dtype.categories.tolist()), None]
                 codes = series.array.codes.astype(np.int32) % len(levels)
@@ -312,12 +316,12 @@ class PandasFrame(Frame):
                 yield _encode_numpy(series.to_numpy())
 
     def changed(self, changes: Changes) -> Any:
-        pandas, columns = sys.modules["pandas"], {}
-        for position, (_, series) in enumerate(self.frame.items()):
-            if position in changes:
-                cells = _changed_series(series, changes[position])
-                series = pandas.Series(cells, series.index, cells.dtype, copy=False)
-            columns[position] = series
+        pandas, columns = sys.modules["pandas"], dict(enumerate(self.series))
+        for position, change in changes.items():
+            cells = _changed_series(self.series[position], change)
+            if cells.dtype == object:  # or pandas would guess another type
+                cells = pandas.Series(cells, self.frame.index, object, copy=False)
+            columns[position] = cells
         result = pandas.DataFrame(columns, index=self.frame.index, copy=True)
         result.columns, result.attrs = self.frame.columns, self.frame.attrs
         return result
@@ -339,11 +343,15 @@ def _changed_series(series: Any, change: Change) -> Any:
         return cells
     cells = series.array
     if series.dtype.name == "category":
-        cells = cells.add_categories([one for one in values if one not in cells.categories])
+        if new := [one for one in values if one not in cells.categories]:
+            cells = cells.add_categories(new)
+        codes = cells.codes.copy()
+        codes[rows] = np.array([cells.categories.get_loc(one) for one in values])[choices]
+        return pandas.Categorical.from_codes(codes, dtype=cells.dtype, validate=False)
     sources = np.arange(len(cells))
     sources[rows] = len(cells) + choices.astype(np.int64)
-    parts = [pandas.Series(cells), pandas.Series(values, dtype=cells.dtype)]
-    return pandas.concat(parts).array.take(sources)
+    # The method is part of pandas's documented extension interface, and far cheaper than concat.
+    return cells._concat_same_type([cells, pandas.array(values, cells.dtype)]).take(sources)
 
 
 class ColumnFrame(Frame):

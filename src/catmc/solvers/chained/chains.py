@@ -9,7 +9,7 @@ from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool
 from catmc.model.factors.shapes import polynomial_basis
 from catmc.model.frequencies import FrequencyModel
-from catmc.solvers.chained.equation import Equation, visit
+from catmc.solvers.chained.equation import CHUNK, Equation, chunked, visit
 from catmc.solvers.tables.association import nearest_columns
 from catmc.solvers.variational.ordering import category_positions
 
@@ -53,13 +53,13 @@ def draw(
             lambda pair: pair[0].preconditioned(features, pair[1]),
             zip(equations, parameters, strict=True),
         )
-        sweep(features, parameters, lanes.pad(np.ones(rows)), pilot)
+        sweep(features, parameters, chunked(np.ones(rows)), pilot)
 
     # The more is missing, the longer a chain takes to forget where it started.
     sweeps = round(4 / max(len(cells) / (rows * cells.shape[1]), 0.3) ** 1.5)
 
     def chain(rng: np.random.Generator) -> Array:
-        weights = lanes.pad(rng.dirichlet(np.ones(rows)) * rows)
+        weights = chunked(rng.dirichlet(np.ones(rows)) * rows)
         own_features, own = lanes.pad(features), [values.copy() for values in parameters]
         for _ in range(sweeps):
             draws = sweep(own_features, own, weights, rng)
@@ -87,7 +87,7 @@ def _coding(shares: Array, positions: Array | None) -> Array:
 
 
 def _equations(cells: Cells, extra: Array, pool: Pool) -> tuple[list[Equation], Array]:
-    """The equations, and (features, padded rows) with each hole at its column's mean."""
+    """The equations, and the features, with each hole at its column's mean."""
     layout, codes = cells.layout, cells.codes()
     rows = len(codes)
     positions = category_positions(cells)
@@ -97,11 +97,11 @@ def _equations(cells: Cells, extra: Array, pool: Pool) -> tuple[list[Equation], 
         _coding(own, positions[s]) for own, s in zip(shares, layout.column_scale, strict=True)
     ]
     starts = pointers_of(np.array([coding.shape[1] for coding in codings])) + extra.shape[1]
-    features = lanes.zeros(starts[-1], lanes.padded(rows))
-    features[: extra.shape[1], :rows] = extra.T
+    features = lanes.zeros(-(-rows // CHUNK), starts[-1], CHUNK)
+    features[:, : extra.shape[1]] = chunked(extra)
     neighbours = nearest_columns(codes, layout, _MOST_INPUTS, pool)
     ordered = [positions[scale] is not None for scale in layout.column_scale]
-    firmness = np.full(len(features), _LINE_PRECISION)
+    firmness = np.full(starts[-1], _LINE_PRECISION)
     for column, line in enumerate(ordered):
         rest = slice(starts[column] + line, starts[column + 1])
         firmness[rest] = _BEND_PRECISION if line else _CATEGORY_PRECISION
@@ -109,7 +109,7 @@ def _equations(cells: Cells, extra: Array, pool: Pool) -> tuple[list[Equation], 
     equations = []
     for column, own in enumerate(np.ascontiguousarray(codes.T)):
         recoding, seen = codings[column], own >= 0
-        features[starts[column] : starts[column + 1], :rows] = recoding[own].T * seen
+        features[:, starts[column] : starts[column + 1]] = chunked(recoding[own] * seen[:, None])
         # A bend in the target would put wild mass on its rare ends, so bends only predict.
         coding = recoding[:, :1].copy() if ordered[column] else recoding
         levels, directions = coding.shape
@@ -117,8 +117,6 @@ def _equations(cells: Cells, extra: Array, pool: Pool) -> tuple[list[Equation], 
         spans = [range(starts[other], starts[other + 1]) for other in neighbours[column, :most]]
         inputs = [feature for span in spans for feature in span][:most]
         inputs += range(min(extra.shape[1], most))
-        truth = np.full(features.shape[1], -1, np.float32)
-        truth[:rows] = own
         precision = np.tile(np.maximum(firmness[inputs], firmness[starts[column]]), directions)
         equations.append(
             Equation(
@@ -126,7 +124,7 @@ def _equations(cells: Cells, extra: Array, pool: Pool) -> tuple[list[Equation], 
                 recoding,
                 int(starts[column]),
                 np.array(inputs, np.int64),
-                truth,
+                chunked(own, -1),
                 np.flatnonzero(~seen).astype(np.int32),
                 np.append(np.log(shares[column]), np.zeros(precision.size)),
                 np.append(np.full(levels, _INTERCEPT_PRECISION), precision),

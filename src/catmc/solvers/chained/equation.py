@@ -1,13 +1,20 @@
-"""One column's regression on the others: logit_k = a_k + coding_k . (W z). Rows lie along lanes."""
+"""One column's regression on the others: logit_k = a_k + coding_k . (W z).
+
+Rows lie along lanes. The features are (chunks, features, CHUNK), so that a chunk of rows stays in
+the nearest cache between its scores and its gradient.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
+from catmc.kernels import lanes
 from catmc.kernels.jit import Array, helper, kernel
 from catmc.kernels.lanes import WIDTH, add_to, exp, load, log, maximum, splat, store, total
+from catmc.kernels.products import add_rows, dots
 
+CHUNK = 128  # rows
 _STEPS = 2  # per visit; the parameters carry over from the last one
 _HESSIAN_ROWS = 3000
 
@@ -19,7 +26,7 @@ class Equation(NamedTuple):
     recoding: Array  # (levels, features) and as a predictor of the other columns
     own: int  # where those features begin
     inputs: Array  # the features z
-    truth: Array  # (padded rows,) float32 categories, with -1 where there is none
+    truth: Array  # (chunks, CHUNK) float32 categories, with -1 where there is none
     holes: Array  # the rows to draw
     centre: Array  # (parameters,) the Gaussian prior
     precision: Array
@@ -30,7 +37,7 @@ class Equation(NamedTuple):
         seen = np.flatnonzero(self.truth >= 0)
         rows = seen[:: len(seen) // _HESSIAN_ROWS + 1]
         (levels, directions), count = self.coding.shape, len(self.inputs)
-        z = features[self.inputs][:, rows].T
+        z = features[:, self.inputs][rows // CHUNK, :, rows % CHUNK]
         slopes = parameters[levels:].reshape(directions, count).astype(np.float32)
         logits = parameters[:levels].astype(np.float32) + z @ slopes.T @ self.coding.T
         p = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -49,6 +56,26 @@ class Equation(NamedTuple):
         return self._replace(inverse=np.ascontiguousarray(scipy.linalg.inv(hessian), np.float32))
 
 
+def chunked(values: Array, fill: float = 0.0) -> Array:
+    """(rows,) or (rows, features) values as whole chunks, with rows along the last axis."""
+    whole = np.full((-(-len(values) // CHUNK) * CHUNK, *values.shape[1:]), fill, np.float32)
+    whole[: len(values)] = values
+    return lanes.pad(
+        np.moveaxis(whole.reshape(len(whole) // CHUNK, CHUNK, *values.shape[1:]), 1, -1)
+    )
+
+
+class Work(NamedTuple):
+    """Scratch arrays, for one chunk of rows."""
+
+    chances: Array  # (levels, CHUNK)
+    scores: Array  # (directions, CHUNK)
+    lines: Array  # (padded inputs,) where each input's values are
+    slopes: Array  # (directions, padded inputs) W
+    sums: Array  # (levels, lanes) of the gradient in the intercepts
+    pulls: Array  # (directions, padded inputs) the gradient in W
+
+
 @kernel
 def visit(
     equation: Equation, parameters: Array, features: Array, weights: Array, draws: Array
@@ -57,34 +84,42 @@ def visit(
 
     `draws` holds a uniform number for each hole, and is left holding its category.
     """
-    levels, directions = equation.coding.shape
-    size = len(parameters)
-    work = np.zeros((size + levels + directions) * WIDTH, np.float32)
+    (levels, directions), count = equation.coding.shape, (len(equation.inputs) // WIDTH + 1) * WIDTH
+    work = Work(
+        np.zeros((levels, CHUNK), np.float32),
+        np.zeros((directions, CHUNK), np.float32),
+        np.zeros(count, np.intp),
+        np.zeros((directions, count), np.float32),
+        np.zeros((levels, WIDTH), np.float32),
+        np.zeros((directions, count), np.float32),
+    )
+    lines, stride, size = features.reshape(-1, CHUNK), features.shape[1], len(parameters)
     slope, step = np.zeros(size, np.float32), np.zeros(size, np.float32)
     trial, best = np.zeros(size), np.inf
     for _ in range(_STEPS + 1):
         for n in range(size):
             trial[n] = parameters[n] + step[n]
-        value = _loss(equation, trial, features, weights, work, slope)
+        value = _loss(equation, trial, lines, stride, weights, work, slope)
         for n in range(size):
             if value <= best:
                 parameters[n], step[n] = trial[n], _inner(equation.inverse[n], slope)
             else:
                 step[n] /= 3
         best = min(best, value)
-    block = -1
+    _use(equation, parameters, work)
+    done = -1
     for hole in range(len(equation.holes)):
-        row = equation.holes[hole]
-        if row // WIDTH != block:
-            block = row // WIDTH
-            _chances(equation, parameters, features, block * WIDTH, work)
-        category, left = 0, draws[hole] - work[row % WIDTH]
-        while left > 0 and category < levels - 1:
-            category += 1
-            left -= work[category * WIDTH + row % WIDTH]
+        chunk, row = divmod(equation.holes[hole], CHUNK)
+        if chunk != done:
+            _chances(equation, parameters, lines, chunk * stride, work)
+            done = chunk
+        category, left = 0, draws[hole]
+        for k in range(levels - 1):
+            left -= work.chances[k, row]
+            category += left > 0
         draws[hole] = category
         for n in range(equation.recoding.shape[1]):
-            features[equation.own + n, row] = equation.recoding[category, n]
+            lines[chunk * stride + equation.own + n, row] = equation.recoding[category, n]
 
 
 @helper
@@ -96,67 +131,87 @@ def _inner(left: Array, right: Array) -> float:
 
 
 @helper
-def _chances(
-    equation: Equation, parameters: Array, features: Array, first: int, work: Array
-) -> None:
-    """The probabilities of sixteen rows, at the start of `work`."""
-    levels, directions = equation.coding.shape
-    count, length = len(equation.inputs), features.shape[1]
+def _use(equation: Equation, parameters: Array, work: Work) -> None:
+    (levels, directions), count = equation.coding.shape, len(equation.inputs)
     for direction in range(directions):
-        score = splat(0.0)
         for n in range(count):
-            values = load(features, equation.inputs[n] * length + first)
-            score += parameters[levels + direction * count + n] * values
-        store(work, (levels + direction) * WIDTH, score)
-    peak, mass = splat(-1e30), splat(0.0)
-    for k in range(levels):
-        logit = splat(parameters[k])
-        for direction in range(directions):
-            logit += equation.coding[k, direction] * load(work, (levels + direction) * WIDTH)
-        store(work, k * WIDTH, logit)
-        peak = maximum(peak, logit)
-    for k in range(levels):
-        store(work, k * WIDTH, exp(load(work, k * WIDTH) - peak))
-        mass += load(work, k * WIDTH)
-    scale = 1 / mass
-    for k in range(levels):
-        store(work, k * WIDTH, load(work, k * WIDTH) * scale)
+            work.slopes[direction, n] = parameters[levels + direction * count + n]
+            work.pulls[direction, n] = 0
+
+
+@helper
+def _chances(equation: Equation, parameters: Array, lines: Array, first: int, work: Work) -> None:
+    """After `_use`: the probabilities of the chunk whose features begin at line `first`."""
+    (levels, directions), count = equation.coding.shape, len(equation.inputs)
+    chances, scores = work.chances, work.scores
+    for n in range(count):
+        work.lines[n] = first + equation.inputs[n]
+    for direction in range(directions):
+        for row in range(0, CHUNK, WIDTH):
+            store(scores, direction * CHUNK + row, splat(0.0))
+        add_rows(work.lines[:count], work.slopes[direction], lines, scores, direction)
+    for row in range(0, CHUNK, WIDTH):
+        peak, mass = splat(-1e30), splat(0.0)
+        for k in range(levels):
+            logit = splat(parameters[k])
+            for direction in range(directions):
+                logit += equation.coding[k, direction] * load(scores, direction * CHUNK + row)
+            store(chances, k * CHUNK + row, logit)
+            peak = maximum(peak, logit)
+        for k in range(row, levels * CHUNK, CHUNK):
+            store(chances, k, exp(load(chances, k) - peak))
+            mass += load(chances, k)
+        scale = 1 / mass
+        for k in range(row, levels * CHUNK, CHUNK):
+            store(chances, k, load(chances, k) * scale)
 
 
 @helper
 def _loss(
     equation: Equation,
     parameters: Array,
-    features: Array,
+    lines: Array,
+    stride: int,
     weights: Array,
-    work: Array,
+    work: Work,
     slope: Array,
 ) -> float:
     """The weighted loss with its prior. Minus its gradient goes in `slope`."""
-    levels, directions = equation.coding.shape
-    count, length, sums = len(equation.inputs), features.shape[1], (levels + directions) * WIDTH
-    for n in range(len(parameters)):
-        store(work, sums + n * WIDTH, splat(0.0))
-    loss = 0.0
-    for first in range(0, length, WIDTH):
-        _chances(equation, parameters, features, first, work)
-        truth = load(equation.truth, first)
-        weight, own = load(weights, first) * (1 - maximum(0 - truth, 0.0)), splat(1e-30)
-        for k in range(levels):
-            seen, p = maximum(1 - (truth - k) * (truth - k), 0.0), load(work, k * WIDTH)
-            own += seen * p
-            store(work, k * WIDTH, weight * (seen - p))
-            add_to(work, sums + k * WIDTH, weight * (seen - p))
-        loss -= total(weight * log(own))
-        for direction in range(directions):
-            error = splat(0.0)
+    (levels, directions), count = equation.coding.shape, len(equation.inputs)
+    errors, loss = work.scores, 0.0
+    _use(equation, parameters, work)
+    for k in range(levels):
+        store(work.sums, k * WIDTH, splat(0.0))
+    for chunk in range(len(weights)):
+        _chances(equation, parameters, lines, chunk * stride, work)
+        logs = splat(0.0)
+        for row in range(0, CHUNK, WIDTH):
+            truth, own = load(equation.truth, chunk * CHUNK + row), splat(1e-30)
+            weight = load(weights, chunk * CHUNK + row) * (1 - maximum(0 - truth, 0.0))
             for k in range(levels):
-                error += equation.coding[k, direction] * load(work, k * WIDTH)
-            for n in range(count):
-                values = load(features, equation.inputs[n] * length + first)
-                add_to(work, sums + (levels + direction * count + n) * WIDTH, error * values)
+                seen = maximum(1 - (truth - k) * (truth - k), 0.0)
+                p = load(work.chances, k * CHUNK + row)
+                own += seen * p
+                store(work.chances, k * CHUNK + row, weight * (seen - p))
+                add_to(work.sums, k * WIDTH, weight * (seen - p))
+            logs += weight * log(own)
+            for direction in range(directions):
+                error = splat(0.0)
+                for k in range(levels):
+                    error += equation.coding[k, direction] * load(work.chances, k * CHUNK + row)
+                store(errors, direction * CHUNK + row, error)
+        loss -= total(logs)
+        for direction in range(directions):
+            for n in range(0, count, WIDTH):
+                pull = dots(errors, direction, lines, work.lines[n:], count - n)
+                add_to(work.pulls, direction * len(work.lines) + n, pull)
+    for k in range(levels):
+        slope[k] = total(load(work.sums, k * WIDTH))
+    for direction in range(directions):
+        for n in range(count):
+            slope[levels + direction * count + n] = work.pulls[direction, n]
     for n in range(len(parameters)):
         pull = equation.precision[n] * (parameters[n] - equation.centre[n])
-        slope[n] = total(load(work, sums + n * WIDTH)) - pull
+        slope[n] -= pull
         loss += pull * (parameters[n] - equation.centre[n]) / 2
     return loss
