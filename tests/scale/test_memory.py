@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import made
 import pytest
 
 import catmc
@@ -38,6 +39,23 @@ def test_less_memory_lowers_the_rank_before_it_refuses():
     with pytest.raises(catmc.InputError, match=r"needs about \d\.\d GB.*1\.0 GB is free.*Dask"):
         affordable_rank(NETFLIX, 30, Room(1e9))
     assert affordable_rank(NETFLIX, 30, Room(1e9, holders=8)) == 30
+
+
+@pytest.mark.parametrize("link", [None, links.CumulativeProbit([-1.5, -0.6, 0.3, 1.2])])
+def test_the_convex_estimate_is_a_floor_near_the_peak(link, monkeypatch):
+    table = made.holed(made.survey(4000, 20))
+    model = catmc.ConvexCompleter(link=link, radius=300, n_jobs=1).fit(table)
+    ratings = model.observations_
+    tracemalloc.start()
+    model.fit(ratings)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setattr(memory, "_TRIFLE", 0)
+    monkeypatch.setattr(memory, "available", lambda: peak)
+    model.fit(ratings)
+    monkeypatch.setattr(memory, "available", lambda: peak // 3)
+    with pytest.raises(catmc.InputError, match=r"at least \d+ MB.*default method"):
+        model.fit(ratings)
 
 
 def test_a_fit_is_refused_before_it_starts(split, monkeypatch):

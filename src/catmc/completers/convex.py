@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from catmc.completers.base import BaseCompleter
+from catmc.completers.memory import check_convex
 from catmc.data.cells import Cells
 from catmc.errors import InputError
 from catmc.kernels.jit import Array
@@ -24,7 +25,7 @@ from catmc.solvers.monitor import Monitor
 from catmc.solvers.problem import Problem, Solution
 
 MOST_LATENT_ENTRIES = 1 << 28
-MOST_UNFOLDED_SCORES = 100_000_000  # each takes about 100 bytes while the solver runs
+MOST_UNFOLDED_SCORES = 100_000_000
 
 
 class ConvexCompleter(BaseCompleter):
@@ -174,14 +175,18 @@ class ConvexCompleter(BaseCompleter):
             )
         layout = cells.layout
         unfolded = (~layout.ordered & (layout.levels > 2))[layout.column_scale]
+        scores, slots = len(cells), cells.shape[1]
         if self.link is None and unfolded.any():
+            widths = np.where(unfolded, layout.column_levels, 1)
             counts = np.bincount(cells.by_row.indices, minlength=len(unfolded))
-            if (scores := int(counts @ (unfolded * layout.column_levels))) > MOST_UNFOLDED_SCORES:
+            scores, slots = int(counts @ widths), int(widths.sum())
+            if (unordered := int(counts @ (unfolded * widths))) > MOST_UNFOLDED_SCORES:
                 raise InputError(
-                    f"Unordered columns need a score for each cell and category: {scores:,} here, "
-                    f"and the limit is {MOST_UNFOLDED_SCORES:,}. Group rare categories, or use "
-                    "catmc.Completer."
+                    f"Unordered columns need a score for each cell and category: {unordered:,} "
+                    f"here, and the limit is {MOST_UNFOLDED_SCORES:,}. Group rare categories, or "
+                    "use catmc.Completer."
                 )
+        check_convex(scores, (cells.shape[0], slots), self.link is None)
         if self.solver == "interior":
             check_size(cells.shape)
 

@@ -1,4 +1,4 @@
-"""What a fit of the default method needs in memory, and what this process may still take."""
+"""What a fit needs in memory, and what this process may still take."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -20,6 +20,8 @@ _TRIFLE = 200e6  # bytes that are not worth asking about
 # Unless max_rank says otherwise, posteriors take this many bytes, or this many per cell if more.
 _POSTERIORS, _POSTERIORS_PER_CELL = 3e9, 30
 _COPIES_PER_CELL = 22  # bytes: the fitted cells by row and by column, and one number for each
+# Bytes in the convex solver: by whether it learns the link, and for each number in its factors.
+_PER_SCORE, _PER_FACTOR = {False: 90, True: 130}, 24
 _ON_A_CLUSTER = (
     "Free some memory, fit a sample of the rows and fold in the rest, or use a Dask cluster "
     "(catmc fit --scheduler, or a Dask dataframe)."
@@ -105,6 +107,16 @@ def check_reading(name: str, lines: int) -> None:
         raise InputError(
             f"Fitting the {lines:,} lines of {name} needs at least {size_text(needs)} of memory, "
             f"and {size_text(free)} is free. {_ON_A_CLUSTER}"
+        )
+
+
+def check_convex(scores: int, shape: tuple[int, int], learned: bool) -> None:
+    """Refuse a convex fit that cannot start. Its rank, and so its peak, is not known yet."""
+    needs = _PER_SCORE[learned] * scores + _PER_FACTOR * min(32, *shape) * sum(shape)
+    if needs > _TRIFLE and needs > (free := available()):
+        raise InputError(
+            f"The convex estimator needs at least {size_text(needs)} of memory for this data, and "
+            f"{size_text(free)} is free. Use the default method, which needs far less."
         )
 
 
