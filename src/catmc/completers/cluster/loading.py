@@ -17,10 +17,12 @@ from catmc.data.partitioned import Partitioned
 from catmc.data.scale import MAX_LEVELS, Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError, require
-from catmc.kernels.compressed import pointers_of
+from catmc.kernels.compressed import group, pointers_of
 from catmc.kernels.jit import Array
 from catmc.kernels.pool import balanced_edges
 from catmc.solvers.variational.shards import SHARD_CELLS, shard_cells
+
+_CELL = np.dtype([("row", np.int32), ("column", np.int32), ("code", np.int16)])
 
 
 class Coded(NamedTuple):
@@ -102,14 +104,14 @@ class Source:
         cluster, pointers = self.cluster, pointers_of(self.counts)
         wanted = min(SHARD_CELLS, int(pointers[-1]) // len(self.parts))
         edges = balanced_edges(pointers, shard_cells(len(self.columns), wanted), 1 << 20)
-        plan = self.recodings, edges, duplicates != "error"
+        plan = self.recodings, edges
         sent = cluster.send(plan)
         parts = [
-            cluster.client.submit(Call(_lines, hold=False), part, number, sent, pure=False)
+            cluster.client.submit(Call(_parcels, hold=False), part, number, sent, pure=False)
             for number, part in enumerate(self.parts)
         ]
         nothing = Coded(np.zeros(0, np.int64), np.zeros(0, np.int32))
-        meta = _lines(Part(nothing, nothing, nothing, None), 0, plan)
+        meta = _parcels(Part(nothing, nothing, nothing, None), 0, plan)[:0]
         frame = require("dask.dataframe", "cluster").from_delayed(parts, meta, verify_meta=False)
         blocks = cluster.partitions(_arrays, by_shard(frame, "shard", len(edges) - 1))
         ids = [cluster.send(self.rows.ids[start:stop]) for start, stop in pairwise(edges)]
@@ -150,26 +152,30 @@ def _union(left: Array, right: Array) -> tuple[Array, Array]:
     return np.unique(both, return_inverse=True)
 
 
-def _lines(part: Part, number: int, plan: tuple[Any, Array, bool]) -> Any:
-    """The observed cells by position, with the shard of each."""
+def _parcels(part: Part, number: int, plan: tuple[Any, Array]) -> Any:
+    """A line for each shard, with its cells as bytes: Dask moves those far faster than cells."""
     import pandas as pd
+    import pyarrow as pa
 
-    (by_row, by_column, code_of), edges, numbered = plan
+    (by_row, by_column, code_of), edges = plan
     table = np.array([*(code_of[value] for value in part.values.distinct.tolist()), -1], np.int16)
     codes = table[part.values.codes]
     keep = codes >= 0
-    rows = by_row.apply(part.rows, keep)
-    shard_of = np.repeat(np.arange(len(edges) - 1, dtype=np.int32), np.diff(edges))
-    lines = {"shard": shard_of[rows], "row": rows, "column": by_column.apply(part.columns, keep)}
-    lines["code"] = codes[keep]
-    if numbered:  # a shuffle loses the order, which says which of two values is the first
-        lines["line"] = np.flatnonzero(keep) + (number << 32)
-    return pd.DataFrame(lines, copy=False)
+    rows, count = by_row.apply(part.rows, keep), len(edges) - 1
+    shard_of = np.repeat(np.arange(count, dtype=np.int32), np.diff(edges))
+    places = np.arange(len(rows), dtype=np.int32)
+    pointers, order, codes = group(shard_of[rows], places, codes[keep], count)
+    fields = rows[order], by_column.apply(part.columns, keep)[order], codes
+    buffers = pointers * _CELL.itemsize, np.rec.fromarrays(fields, _CELL).view(np.uint8, np.ndarray)
+    cells = pa.Array.from_buffers(pa.large_binary(), count, [None, *map(pa.py_buffer, buffers)])
+    parcels = {"shard": np.arange(count), "part": number}
+    return pd.DataFrame(parcels | {"cells": pd.arrays.ArrowExtensionArray(cells)})
 
 
 def _arrays(frame: Any, number: int) -> list[Array]:
-    frame = frame.sort_values("line") if "line" in frame else frame
-    return [frame[name].to_numpy() for name in ("row", "column", "code")]
+    """In the order of the input, which says which of two values is the first."""
+    cells = np.frombuffer(b"".join(frame.sort_values("part")["cells"]), _CELL)
+    return [cells[name].copy() for name in ("row", "column", "code")]
 
 
 def _cells(
