@@ -131,11 +131,17 @@ class ColumnSide:
         return RowState(factors, bends, self.styles(bends))
 
     def row_sums(
-        self, cells: Compressed, rows: RowState, gradients: Array = NO_GRADIENTS
+        self,
+        cells: Compressed,
+        rows: RowState,
+        gradients: Array = NO_GRADIENTS,
+        out: Gaussians | None = None,
     ) -> tuple[Sums, float]:
-        """What the cells say about their rows, and their expected loss."""
+        """What the cells say about their rows, and their expected loss. `out` is zeroed room."""
         count, groups, width = rows.styles.shape
-        sums = Sums(*Gaussians.zeros(count, self.size), lanes.zeros(2, count * groups, width))
+        sums = Sums(
+            *(out or Gaussians.zeros(count, self.size)), lanes.zeros(2, count * groups, width)
+        )
         link = self.link
         loss = accumulate(
             cells, True, 0, count, rows.factors, rows.styles, self.factors, link.by_column, sums,
@@ -144,10 +150,15 @@ class ColumnSide:
         return sums, loss
 
     def update_rows(
-        self, cells: Compressed, rows: RowState, pull: Array, step: float
+        self,
+        cells: Compressed,
+        rows: RowState,
+        pull: Array,
+        step: float,
+        out: Gaussians | None = None,
     ) -> tuple[RowState, RowTotals]:
         """One damped Newton step for each row. `pull` is the prior's linear term."""
-        (linear, precision, shapes), _ = self.row_sums(cells, rows)
+        (linear, precision, shapes), _ = self.row_sums(cells, rows, out=out)
         linear += pull
         covariance = np.zeros(precision.shape[1])
         log_determinant = newton(

@@ -94,7 +94,7 @@ class Checkpoint(Stages):
         assert isinstance(shards, LocalShards)
         shards = shards.run(steps.describe, course.state.features.design)[0]
         if loop["cells"] > fit.cells:
-            shards = shards.run(steps.release)[0]
+            shards = shards.changed(steps.release)
         pairs = zip(shards.shards, loop["rows"], strict=True)
         shards = replace(shards, shards=tuple(replace(one, state=rows) for one, rows in pairs))
         del fit.shards

@@ -63,7 +63,8 @@ class FactorFit:
         self, shards: Shards, settings: Settings, seed: int, pool: Pool, monitor: Monitor
     ) -> None:
         self.settings, self.seed, self.pool, self.monitor = settings, seed, pool, monitor
-        self.shards, self.census = shards.run(steps.census)
+        self.shards = shards
+        self.census: steps.Census = shards.summed(steps.census)
         self.cells = int(self.census.categories.sum() - self.census.held.sum())
         self.status = "converged"
         self.on_sweep: Callable[[], None] = lambda: None
@@ -101,7 +102,7 @@ class FactorFit:
         """Fit roughly, and return the held-out cells' probabilities."""
         self._run(4 * self.settings.tol, 0.0, 0.7)
         best = self._best.state
-        return np.vstack(best.shards.run(steps.predict_held, best.side)[1])
+        return np.vstack(best.shards.summed(steps.predict_held, best.side))
 
     def finish(self) -> tuple[FactorModel, FitReport]:
         held = int(self.census.held.sum())
@@ -184,7 +185,7 @@ class FactorFit:
 
 
 def _released(course: Course) -> Course:
-    state = replace(course.state, shards=course.state.shards.run(steps.release)[0])
+    state = replace(course.state, shards=course.state.shards.changed(steps.release))
     return replace(course, state=state, recent=())
 
 

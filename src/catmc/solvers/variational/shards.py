@@ -1,7 +1,8 @@
 """Blocks of rows, and the steps that run on them.
 
-A step is a pure function `step(shard, pool, *arguments) -> (shard, totals)`. The solver sees only
-the totals, added over shards, so it does not matter where shards live or whether one is rebuilt.
+A step is a pure function `step(shard, pool, *arguments)` that returns a new shard, totals, or both.
+The solver sees only the totals, added over shards, so it does not matter where shards live or
+whether one is rebuilt.
 """
 
 from collections.abc import Callable
@@ -62,9 +63,16 @@ class Shard:
 
 
 Step = Callable[..., tuple[Shard, Any]]
+Change = Callable[..., Shard]
 
 
 class Shards(Protocol):
+    def changed(self, step: Change, *arguments: Any) -> "Shards":
+        """`run`, for a step with no totals."""
+
+    def summed(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """`run`, for a step with totals alone."""
+
     def run(self, step: Step, *arguments: Any) -> tuple["Shards", Any]:
         """The shards after a step, and the sum of its totals. These shards stay as they are."""
 
@@ -103,6 +111,12 @@ class LocalShards:
 
         return cls(tuple(pool.blocks(shard, balanced_edges(pointers, size, 1 << 20))), pool)
 
+    def changed(self, step: Change, *arguments: Any) -> Self:
+        return replace(self, shards=tuple(step(one, self.pool, *arguments) for one in self.shards))
+
+    def summed(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        return reduce(add, (step(one, self.pool, *arguments) for one in self.shards))
+
     def run(self, step: Step, *arguments: Any) -> tuple[Self, Any]:
         shards, totals = [], None
         for old in self.shards:
@@ -123,17 +137,17 @@ class Census(NamedTuple):
     held: Array  # the same of the held-out ones
 
 
-def census(shard: Shard, pool: Pool) -> tuple[Shard, Census]:
+def census(shard: Shard, pool: Pool) -> Census:
     logs = np.log1p(np.diff(shard.cells.by_row.pointers))
     counts = (cells.category_counts() for cells in (shard.cells, shard.held))
-    return shard, Census(len(logs), np.array([logs.sum(), logs @ logs]), *counts)
+    return Census(len(logs), np.array([logs.sum(), logs @ logs]), *counts)
 
 
-def probe_pattern(shard: Shard, pool: Pool) -> tuple[Shard, None]:
-    return replace(shard, probe=pattern_of(shard.cells.by_row)), None
+def probe_pattern(shard: Shard, pool: Pool) -> Shard:
+    return replace(shard, probe=pattern_of(shard.cells.by_row))
 
 
-def probe_gradient(shard: Shard, pool: Pool, side: ColumnSide) -> tuple[Shard, None]:
+def probe_gradient(shard: Shard, pool: Pool, side: ColumnSide) -> Shard:
     """The likelihood's gradient in each score: what the present factors leave unexplained."""
     cells, slots = shard.fitted.by_row, side.link.by_column.slots
     pointers, indices = cells.pointers, cells.indices
@@ -153,11 +167,11 @@ def probe_gradient(shard: Shard, pool: Pool, side: ColumnSide) -> tuple[Shard, N
         part *= weights.astype(np.float32).repeat(np.diff(pointers[start : stop + 1]))
 
     pool.blocks(block, _edges(cells))
-    return replace(shard, probe=Compressed(pointers, indices, values)), None
+    return replace(shard, probe=Compressed(pointers, indices, values))
 
 
-def apply_probe(shard: Shard, pool: Pool, vectors: Array) -> tuple[Shard, Array]:
-    return shard, gram(shard.probe, vectors, pool)
+def apply_probe(shard: Shard, pool: Pool, vectors: Array) -> Array:
+    return gram(shard.probe, vectors, pool)
 
 
 def describe(shard: Shard, pool: Pool, design: RowDesign) -> tuple[Shard, Array]:
@@ -167,18 +181,18 @@ def describe(shard: Shard, pool: Pool, design: RowDesign) -> tuple[Shard, Array]
     return replace(shard, features=features, probe=None), wide.T @ wide
 
 
-def reset(shard: Shard, pool: Pool, side: ColumnSide) -> tuple[Shard, None]:
-    return replace(shard, state=side.prior_rows(shard.features)), None
+def reset(shard: Shard, pool: Pool, side: ColumnSide) -> Shard:
+    return replace(shard, state=side.prior_rows(shard.features))
 
 
-def widen(shard: Shard, pool: Pool, size: int, extra: int) -> tuple[Shard, None]:
+def widen(shard: Shard, pool: Pool, size: int, extra: int) -> Shard:
     factors = shard.state.factors.widened(size, np.zeros((shard.cells.shape[0], extra)), 0.0)
-    return replace(shard, state=shard.state._replace(factors=factors), probe=None), None
+    return replace(shard, state=shard.state._replace(factors=factors), probe=None)
 
 
-def release(shard: Shard, pool: Pool) -> tuple[Shard, None]:
+def release(shard: Shard, pool: Pool) -> Shard:
     """Let the held-out cells join the fit."""
-    return replace(shard, fitted=shard.cells), None
+    return replace(shard, fitted=shard.cells)
 
 
 class SweepTotals(NamedTuple):
@@ -202,9 +216,11 @@ def sweep(shard: Shard, pool: Pool, side: ColumnSide, step: float) -> tuple[Shar
         features = shard.features[start:stop]
         pull = features @ side.row_prior.natural.means
         block = cells.block(start, stop)
-        state, totals = side.update_rows(block, _rows(old, start, stop), pull, step)
-        for target, source in zip(_arrays(new), _arrays(state), strict=True):
-            target[start:stop] = source
+        target = _rows(new, start, stop)
+        for part in target.factors:
+            part.fill(0)
+        state, totals = side.update_rows(block, _rows(old, start, stop), pull, step, target.factors)
+        target.bends[:], target.styles[:] = state.bends, state.styles
         means = state.factors.means[:, : side.size].astype(np.float64)
         return totals, means.T @ means, features.T @ means
 
@@ -229,19 +245,16 @@ def sweep(shard: Shard, pool: Pool, side: ColumnSide, step: float) -> tuple[Shar
     return replace(shard, state=new), SweepTotals(*totals, sums, loss)
 
 
-def predict_held(shard: Shard, pool: Pool, side: ColumnSide) -> tuple[Shard, list[Array]]:
+def predict_held(shard: Shard, pool: Pool, side: ColumnSide) -> list[Array]:
     rows, columns, _ = shard.held.triples()
-    return shard, [predict(side, shard.state, rows, columns, shard.held.layout.width, pool)]
+    return [predict(side, shard.state, rows, columns, shard.held.layout.width, pool)]
 
 
 def _edges(cells: Compressed) -> Array:
     return balanced_edges(cells.pointers, 32768 if len(cells.indices) > 1 << 18 else 16384, 64)
 
 
-def _arrays(state: RowState) -> tuple[Array, ...]:
-    return *state.factors, state.bends, state.styles
-
-
 def _rows(state: RowState, start: int, stop: int) -> RowState:
-    means, moments, bends, styles = (part[start:stop] for part in _arrays(state))
+    parts = *state.factors, state.bends, state.styles
+    means, moments, bends, styles = (part[start:stop] for part in parts)
     return RowState(Gaussians(means, moments), bends, styles)

@@ -115,7 +115,7 @@ def leading_directions(
     vectors: Any = rng.standard_normal((len(weights), count), np.float32)
     scale = weights.astype(np.float32)[:, None]
     for _ in range(4):
-        image = shards.run(steps.apply_probe, lanes.pad(vectors * scale))[1][:, :count] * scale
+        image = shards.summed(steps.apply_probe, lanes.pad(vectors * scale))[:, :count] * scale
         squares, turn = np.linalg.eigh((image.T @ image).astype(np.float64))
         squares, turn = squares[::-1], turn[:, ::-1]
         real = squares > 1e-6 * squares[0]

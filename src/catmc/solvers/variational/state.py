@@ -58,7 +58,7 @@ class Features:
             # Half the mean count on top keeps rare columns from leading the singular vectors.
             weights = (counts + counts.mean() / 2) ** -0.5
             weights /= np.sqrt(counts @ weights**2 / len(counts))
-            probed = shards.run(steps.probe_pattern)[0]
+            probed = shards.changed(steps.probe_pattern)
             vectors, squares = start.leading_directions(probed, weights, directions, rng)
             vectors[:, 0] = 0  # it only repeats the counts, and would extrapolate them unchecked
             pattern[:] = vectors * weights[:, None] * np.sqrt(census.rows)
@@ -121,7 +121,7 @@ class State:
         columns = prior(features.slots.shape[1], (0, 1), (0.5, 0.02))
         factors = Gaussians.around(features.slots @ columns.weights, 0.2 * columns.covariance)
         side = ColumnSide(factors, link, rows, style_prior)
-        return cls(shards.run(steps.reset, side)[0], features, side, columns)
+        return cls(shards.changed(steps.reset, side), features, side, columns)
 
     @classmethod
     def carried(
@@ -141,7 +141,7 @@ class State:
 
         rows = plain(len(features.row_gram), earlier.rows.factors)
         side = ColumnSide(factors, link, rows, old.style_prior)
-        shards = shards.run(steps.reset, side)[0]
+        shards = shards.changed(steps.reset, side)
         return cls(shards, features, side, plain(features.slots.shape[1], factors))
 
     def swept(self, step: float) -> "Swept":
@@ -152,7 +152,7 @@ class State:
         """With more coordinates, along the leading directions of what is not yet explained."""
         size, counts = self.side.size, self.features.slot_counts
         weights = (counts + 10.0) ** -0.5
-        probed = self.shards.run(steps.probe_gradient, self.side)[0]
+        probed = self.shards.changed(steps.probe_gradient, self.side)
         vectors, _ = start.leading_directions(probed, weights, extra, rng)
         del probed
         vectors = vectors * weights[:, None]
@@ -169,7 +169,7 @@ class State:
             factors=self.side.factors.widened(size, loadings, 0.0),
             row_prior=prior(self.side.row_prior, _NEW_VARIANCE),
         )
-        shards = self.shards.run(steps.widen, size, extra)[0]
+        shards = self.shards.changed(steps.widen, size, extra)
         columns = prior(self.column_prior, 1.0)
         return replace(self, shards=shards, side=side, column_prior=columns, cost=None)
 
