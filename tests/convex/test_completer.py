@@ -1,5 +1,7 @@
 """ConvexCompleter as a user meets it."""
 
+import signal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,10 +113,12 @@ def test_an_interrupt_leaves_a_usable_fit(link, steps, monkeypatch):
     """The last case interrupts the final solve."""
     step, calls = splitting.Splitting.step, []
 
+    sent = []
+
     def interrupted(solver):
         calls.append(solver)
-        if len(calls) > steps or solver is not calls[0]:
-            raise KeyboardInterrupt
+        if not sent and (len(calls) > steps or solver is not calls[0]):
+            sent.append(signal.raise_signal(signal.SIGINT))
         step(solver)
 
     monkeypatch.setattr(splitting.Splitting, "step", interrupted)

@@ -64,12 +64,8 @@ def fit_convex(
     if pressure is not None:
         solver.press(pressure)
     if learner is not None:
-        try:
-            # The links keep their shape, for which the calibration was made.
-            settle(solver, learner.sweep_offsets, monitor)
-        except KeyboardInterrupt:
-            monitor.interrupted = True
-            learner.use(learner.parameters)
+        # The links keep their shape, for which the calibration was made.
+        settle(solver, learner.sweep_offsets, monitor)
         response = learner.links
     if settings.interior:
         outcome = solve_interior(program, settings.tol, rng, pool)

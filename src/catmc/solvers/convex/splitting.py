@@ -32,7 +32,7 @@ _SINGLE_PRECISION = 1e-5  # the least gap that float32 factors are trusted to re
 
 
 class State(NamedTuple):
-    """The last four arrays are on the support. It is replaced whole, so an interrupt is safe."""
+    """The last four arrays are on the support. It is replaced whole, so a stop can keep it."""
 
     matrix: LowRank  # L
     support: Support
@@ -184,12 +184,8 @@ class Splitting:
     def solve(self, tol: float, max_iter: int, monitor: Monitor, stage: str) -> Outcome:
         """Iterate until the relative gap is at most `tol`."""
         trace: list[float] = []
-        outcome = None
-        try:
-            iterate = self._certified if self.program.loss.convex else self._stationary
-            outcome = iterate(tol, max_iter, monitor, stage, trace)
-        except KeyboardInterrupt:
-            monitor.interrupted = True
+        iterate = self._certified if self.program.loss.convex else self._stationary
+        outcome = iterate(tol, max_iter, monitor, stage, trace)
         if outcome is None:
             point, gap = self._certify(tol, final=True)
             status = "optimal" if gap.proven <= tol else monitor.stop or "max_iter"

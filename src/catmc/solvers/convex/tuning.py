@@ -105,22 +105,18 @@ class Path:
         """The best stop. If the search is cut short, the best so far."""
         program = self.solver.program
         size = _FIRST_SIZE * math.sqrt(math.prod(program.shape) / program.loss.curvature)
-        try:
-            if self.settings.radius is not None:
-                self._visit(self.settings.radius, program.box)
-            else:
-                self._search_radius(program.anchor_norm, size)
-                if self.settings.box is None and program.loss.convex:
-                    self._search_bound()
-            if self.learner is not None:  # calibrate on a matrix as exact as the final one
-                best = self._return_to_best()
-                settle(self.solver, None, self.monitor, change=0.003)
-                self.best = self._stop(best.radius, best.box)
-        except KeyboardInterrupt:
-            self.monitor.interrupted = True
-        return self.best or self._stop(
-            self.settings.radius or program.anchor_norm + size, program.box
-        )
+        if self.settings.radius is not None:
+            self._visit(self.settings.radius, program.box)
+        else:
+            self._search_radius(program.anchor_norm, size)
+            if self.settings.box is None and program.loss.convex:
+                self._search_bound()
+        if self.learner is not None:  # calibrate on a matrix as exact as the final one
+            best = self._return_to_best()
+            settle(self.solver, None, self.monitor, change=0.003)
+            self.best = self._stop(best.radius, best.box)
+        assert self.best is not None
+        return self.best
 
     def _search_radius(self, least: float, size: float) -> None:
         box, errors, chosen = self.solver.program.box, [], 0
@@ -173,9 +169,8 @@ class Path:
 
     def pressure(self) -> Pressure | None:
         """Of the best stop's box, if it has one."""
-        if self.best is None or self.best.box == NO_BOX or not self.solver.program.loss.convex:
+        if self._return_to_best().box == NO_BOX or not self.solver.program.loss.convex:
             return None
-        self._return_to_best()
         return self.solver.pressure()
 
     def _visit(self, radius: float, box: Box, least_gain: float = _WORTHWHILE / 3) -> Stop:
