@@ -121,6 +121,7 @@ def _blocks(
     """The predictions for the document's lines, in order."""
     import numpy as np
 
+    from catmc.data.scale import worth_of
     from catmc.files import listings
     from catmc.files.long import read_ids
     from catmc.kernels.pool import open_pool
@@ -141,9 +142,7 @@ def _blocks(
     )
     labels = [scale.labels for scale in fitted.scales]
     width, numeric = max(map(len, labels)), all(s.numbers is not None for s in fitted.scales)
-    worth = np.zeros((len(labels), width))
-    for line, own in zip(worth, labels if numeric else (), strict=False):
-        line[: len(own)] = own
+    worth = worth_of(fitted.scales, width)
 
     step = max(1, _BLOCK // width if len(labels) == 1 else len(rows))
     for first in range(0, max(len(rows), 1), step):

@@ -13,6 +13,7 @@ from catmc.completers.rows import Rows, no_cells
 from catmc.completers.state import State
 from catmc.data.cells import Cells
 from catmc.data.observations import Observations
+from catmc.data.scale import worth_of
 from catmc.data.vocabulary import Vocabulary, as_ids
 from catmc.errors import InputError
 from catmc.kernels.jit import Array
@@ -115,7 +116,7 @@ class Predictor:
         state = self._fit
         positions, places = _locate(state, rows, columns)
         layout = state.store.settled.model.layout
-        worth = _worth(state, ranks=False)
+        worth = worth_of(state.columns.scales, layout.width)
         text = np.isnan(worth[:, 0])
         if text.any() and (bad := text[layout.scales_of(places)]).any():
             raise InputError(
@@ -175,8 +176,9 @@ class Predictor:
                 unknown = as_ids(candidates).item(places.argmin())
                 raise InputError(f"The candidate {unknown!r} is not a fitted column. Remove it.")
             places = np.unique(places)
-        worth = _worth(state, ranks=True)
-        if (bad := np.isnan(worth[state.store.settled.model.layout.scales_of(places), 0])).any():
+        layout = state.store.settled.model.layout
+        worth = worth_of(state.columns.scales, layout.width, ranks=True)
+        if (bad := np.isnan(worth[layout.scales_of(places), 0])).any():
             raise InputError(
                 f"The labels of column {ids.ids.item(places[bad.argmax()])!r} have no order, so "
                 "none is best. Declare their order, or leave the column out of candidates."
@@ -300,15 +302,6 @@ def _warn_unseen(rows: Array, columns: Array, stacklevel: int) -> None:
             "were not seen in fitting; their cells are predicted from the prior.",
             stacklevel=stacklevel,
         )
-
-
-def _worth(state: State, ranks: bool) -> Array:
-    """(scales, width) the number that each category stands for; NaN where there is none."""
-    worth = np.zeros((len(state.columns.scales), state.store.settled.model.layout.width))
-    for line, scale in zip(worth, state.columns.scales, strict=True):
-        fallback = np.arange(1, len(scale) + 1) if ranks and scale.ordered else np.nan
-        line[: len(scale)] = fallback if scale.numbers is None else scale.numbers
-    return worth
 
 
 def _rows_named(state: State, ids: Any, pool: Pool) -> Rows:

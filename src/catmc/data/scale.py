@@ -1,6 +1,6 @@
 """A column's categories."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -38,3 +38,15 @@ class Scale:
         """The position of each label on this scale, and -1 for one that is not on it."""
         index = {label: code for code, label in enumerate(self.labels)}
         return np.array([index.get(label, -1) for label in labels], np.int16)
+
+
+def worth_of(scales: Sequence[Scale], width: int, ranks: bool = False) -> Array:
+    """(scales, width) the number that each category stands for, and NaN for text.
+
+    With `ranks`, ordered text counts 1, 2, 3 and so on.
+    """
+    worth = np.zeros((len(scales), width))
+    for line, scale in zip(worth, scales, strict=True):
+        fallback = np.arange(1, len(scale) + 1) if ranks and scale.ordered else np.nan
+        line[: len(scale)] = fallback if scale.numbers is None else scale.numbers
+    return worth

@@ -110,7 +110,7 @@ def _score(
 ) -> list[tuple[Measures, Measures, Measures]]:
     """For each block of test cells: where they are, the model's losses and the baseline's."""
     train = observations_of(split.train)
-    layout, worth = train.cells.layout, scoring.worth_of(train.scales)
+    layout, worth = train.cells.layout, scoring.ordered_worth(train.scales)
     frequencies, calibration = FrequencyModel.fit(train.cells), completer._calibration()
     places = splits.fitted_positions(split, completer.observations_)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from catmc.data.scale import Scale
+from catmc.data.scale import Scale, worth_of
 from catmc.kernels.jit import Array
 from catmc.model import rules, scores
 
@@ -59,13 +59,10 @@ class Calibration(NamedTuple):
         return cls(float(error), float(noise), stated, right, cells)
 
 
-def worth_of(scales: Sequence[Scale]) -> Array:
+def ordered_worth(scales: Sequence[Scale]) -> Array:
     """(scales, width) the number that each category stands for; NaN on unordered scales."""
-    worth = np.zeros((len(scales), max(map(len, scales))))
-    for line, scale in zip(worth, scales, strict=True):
-        numbers = np.arange(1, len(scale) + 1) if scale.numbers is None else scale.numbers
-        line[: len(scale)] = numbers if scale.ordered else np.nan
-    return worth
+    worth = worth_of(scales, max(map(len, scales)), ranks=True)
+    return np.where([[scale.ordered] for scale in scales], worth, np.nan)
 
 
 def measure(probabilities: Array, truth: Array, worth: Array) -> Measures:
