@@ -91,7 +91,6 @@ def peers(bench):
         ),
     ]
     ours = [
-        bench.run("catmc quick=True, max_iter=4", "ours/scale.py", quick=1, max_iter=4, **files),
         bench.run("catmc quick=True", "ours/scale.py", quick=1, **files),
         bench.run("catmc", "ours/scale.py", **files),
     ]

@@ -3,6 +3,8 @@
 Commands import the library inside their functions, so that `catmc --help` stays quick.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -16,6 +18,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. What the user can mend exits with status 2 and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # or leaving would spend a fifth of a second on Numba's objects
     try:
         app(arguments, prog_name="catmc")
     except BrokenPipeError:  # the reader, such as `head`, has had enough
