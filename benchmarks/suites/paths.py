@@ -5,6 +5,8 @@ name, such as top, picks that feature in both. Time per cell is over the input's
 command line's includes start-up, and reading and writing its files.
 """
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -53,15 +55,21 @@ def run(bench):
         (tiny, _), *inputs = (prepare(bench, case, size) for size in SIZES[case])
         lines = [[*HEADER, "usual MB", "10x MB"]]
         for name, command in features.items():
-            results = [
-                bench.run(name, "ours/paths.py", feature=name, folder=folder, tiny=tiny)
-                for folder, _ in inputs
-            ]
-            lines += line(name, "Python", results, inputs)
+            run = partial(bench.run, name, "ours/paths.py", feature=name, tiny=tiny)
+            lines += line(name, "Python", quickest(run, inputs), inputs)
             if command:
-                results = [by_command(bench, case, command, folder) for folder, _ in inputs]
-                lines += line(name, "command", results, inputs)
+                run = partial(by_command, bench, case, command)
+                lines += line(name, "command", quickest(run, inputs), inputs)
         print_table(f"{case}: {inputs[0][1]:,} and {inputs[1][1]:,} cells", lines)
+
+
+def quickest(run, inputs):
+    """For each input, the quicker of two runs, taken in turn so that a slow spell hits all."""
+    rounds = [[run(folder=folder) for folder, _ in inputs] for _ in range(2)]
+    return [
+        all(runs) and min(runs, key=lambda result: result["seconds"])
+        for runs in zip(*rounds, strict=True)
+    ]
 
 
 def prepare(bench, case, size):
