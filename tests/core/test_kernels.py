@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -48,13 +49,35 @@ def test_blocks_cover_every_row_once(counts):
     assert (np.diff(edges) > 0).all()
 
 
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_a_pool_keeps_the_order_of_its_items(threads):
+    with open_pool(threads) as pool:
+        assert pool.map(str, range(5000)) == [str(number) for number in range(5000)]
+
+
+def test_a_pool_raises_the_first_items_error_and_starts_no_more():
+    started, later_failed = [], threading.Event()
+
+    def fail(item):
+        started.append(item)
+        if item == 0:
+            assert later_failed.wait(30)
+        later_failed.set()
+        raise IndexError(f"item {item}")
+
+    with open_pool(2) as pool, pytest.raises(IndexError, match="item 0"):
+        pool.map(fail, range(100))
+    assert sorted(started) == [0, 1]
+
+
 def test_blas_is_serial_inside_a_pool_on_any_thread_and_restored_after():
     def threads(_=None):
         return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
 
     def inside(_=None):
+        both = threading.Barrier(2, timeout=30)
         with open_pool(2) as pool:
-            return set.union(threads(), *pool.map(threads, range(2)))
+            return set.union(*pool.map(lambda _: threads(both.wait()), range(2)))
 
     inside()
     before = threads()

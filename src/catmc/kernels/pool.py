@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -27,11 +27,37 @@ class Pool:
         self.threads = threads
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply `function` to each item. It must not use this pool itself."""
+        """Apply `function` to each item. It must not use this pool itself.
+
+        The caller is one of the threads, since waking it for each result would hold up the others.
+        If items fail, the error is that of the first, as on one thread.
+        """
         tasks = list(items)
         if self._executor is None or len(tasks) < 2:
             return [function(task) for task in tasks]
-        return list(self._executor.map(function, tasks))
+        waiting = list(reversed(range(len(tasks))))
+        results: dict[int, Result] = {}
+        errors: dict[int, Exception] = {}
+
+        def work() -> None:
+            with suppress(IndexError):  # from `pop`, when no task is left
+                while not errors:
+                    place = waiting.pop()
+                    try:
+                        results[place] = function(tasks[place])
+                    except Exception as error:
+                        errors[place] = error
+
+        helpers = [self._executor.submit(work) for _ in tasks[1 : self.threads]]
+        try:
+            work()
+        finally:
+            waiting.clear()  # after Ctrl-C, nothing more starts
+            for helper in helpers:
+                helper.result()
+        if errors:
+            raise errors[min(errors)]
+        return [results[place] for place in range(len(tasks))]
 
     def blocks(self, function: Callable[[int, int], Result], edges: Array) -> list[Result]:
         """Call `function(start, stop)` for each pair of neighbouring edges."""
@@ -112,7 +138,7 @@ def open_pool(n_jobs: int | None) -> Iterator[Pool]:
     """A pool that lives for one call, so that none is inherited across a fork."""
     threads = thread_count(n_jobs)
     # Some builds of BLAS keep a limit for each thread.
-    executor = ThreadPoolExecutor(threads, initializer=_limit_blas) if threads > 1 else None
+    executor = ThreadPoolExecutor(threads - 1, initializer=_limit_blas) if threads > 1 else None
     with _SERIAL_BLAS:
         try:
             yield Pool(executor, threads)
