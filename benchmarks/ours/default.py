@@ -1,10 +1,11 @@
 """The default method: fit and predict. Saves the test cells' probabilities to `out`.
 
-train, test   CSV files of user, item and rating; quick=1 and max_iter set those options
+train, test   CSV files of user, item and rating; quick=1 sets that option
 folder        a reference table; undeclared=text or undeclared=codes hides its columns' kinds
 """
 
 import time
+import timeit
 import warnings
 from pathlib import Path
 
@@ -21,8 +22,7 @@ warnings.simplefilter("ignore")  # some items occur only in the test cells
 
 
 def completer():
-    sweeps = int(given.get("max_iter", 200))
-    return catmc.Completer(n_jobs=int(given["threads"]), quick="quick" in given, max_iter=sweeps)
+    return catmc.Completer(n_jobs=int(given["threads"]), quick="quick" in given)
 
 
 def long(lines):
@@ -47,9 +47,9 @@ def ratings():
 
     rng = np.random.default_rng(0)
     many = rng.choice(users, 1_000_000), rng.choice(items, 1_000_000)
-    start = time.perf_counter()
-    model.predict_proba(*many)
-    report(million_cells_a_second=1 / (time.perf_counter() - start))
+    # The first call also pays for memory that the process has not touched yet.
+    first, *later = timeit.repeat(lambda: model.predict_proba(*many), number=1, repeat=6)
+    report(million_cells_a_second=1 / np.median(later), on_the_first_call=1 / first)
     own = train.filter(train["user"].to_numpy() == users[0])
     rows = [long(own.set_column(0, "user", pa.repeat(-n, len(own)))) for n in range(1, 301)]
     start = time.perf_counter()

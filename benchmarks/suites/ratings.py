@@ -17,6 +17,7 @@ CMFREC = {
     "ml1m": {"rank": 32, "penalty": 12, "implicit": 1.5},
 }
 FIGURES = ("rmse", "log_loss", "calibration", "coverage", "set_size", "rank", "sweeps")
+SPEEDS = "million_cells_a_second", "on_the_first_call", "fold_in_ms"
 PICTURE = Path("docs/images/ratings.png")
 
 
@@ -45,7 +46,7 @@ def run(bench):
             bench.run("cmfrec", "peers/cmfrec_cmf.py", train=train, test=test, **CMFREC[name]),
             bench.run("softImpute", "peers/softimpute.R", train=train, test=test),
         ]
-        bench.show(name, results, (*FIGURES, "million_cells_a_second", "fold_in_ms"))
+        bench.show(name, results, (*FIGURES, *SPEEDS))
         points[name] = [result for result in results if result]
     if len(points) == len(SPLITS):
         draw(points)

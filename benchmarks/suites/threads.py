@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.ratings import ratings_split
 
-PAIRS = 5
+PAIRS = 11
 
 
 def run(bench):
