@@ -57,6 +57,10 @@ FORMS = {
     "empty rows": lambda rows: (
         "\n" + plain(rows[:9]) + '\n,,,,\n \n"",""\n' + text(rows[9:]) + "\n"
     ),
+    "note": lambda rows: plain([*rows[:9], ["Second wave"], *rows[9:]]),
+    "padded notes": lambda rows: plain(
+        [*rows[:9], ["Site B, from 1 May", *[""] * 4], *rows[9:30], ["Site C", " "], *rows[30:]]
+    ),
     "footer": lambda rows: plain(rows) + "\nSource: the staff office\n",
     "total": lambda rows: plain(rows) + "Total,,,,1234.5\n",
     "means": lambda rows: plain(rows) + ",2.13,1.97,,44.1\n",
@@ -87,6 +91,26 @@ def test_every_form_is_read_alike_and_written_back(form, complete):
 def test_short_lines_get_their_missing_fields(complete):
     output = complete("a,b,c\nx,1,u\ny,2,v\nx,1,u\nx\ny,2\n")[1]
     assert output.read_text() == "a,b,c\nx,1,u\ny,2,v\nx,1,u\nx,1,u\ny,2,u\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "alone", "rows"),
+    [
+        (lambda n: n % 5, ["Second wave"], 400),
+        (lambda n: ["Agree", "Strongly agree"][n % 2], ["Second wave", "Third wave"], 400),
+        (lambda n: f"2024/05/{n % 28 + 1} {n % 24}:{n % 60}", ["Second wave"], 400),
+        (lambda n: f"R_{n * 7919:x}", ["Second wave", "R_5"], 401),
+        (lambda n: n % 5, ["Don't know"], 401),
+        (lambda n: f"Pupil {n}", ["Pupil 999"], 401),
+        (lambda n: "New Zealand" if n == 390 else "Chile", ["new zealand"], 401),
+        (lambda n: "Chile", ["Chile"] * 30 + ["New Zealand"], 431),
+        (lambda n: f"{chr(97 + n % 20)} {chr(97 + n // 20)}", ["Another name"], 401),
+    ],
+)
+def test_a_note_is_told_from_a_row_that_stops_after_its_first_cell(first, alone, rows):
+    full = [[first(n), n % 3, n % 2] for n in range(400)]
+    content = text([["who", "q1", "q2"], *full[:50], *([one, "", ""] for one in alone), *full[50:]])
+    assert DelimitedDocument("in.csv", content.encode(), ReadOptions()).row_count == rows
 
 
 def test_a_space_after_each_comma(complete):

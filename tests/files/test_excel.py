@@ -72,6 +72,17 @@ def test_only_the_holes_change(form, workbook, complete):
     assert changed <= {"xl/worksheets/sheet2.xml", "xl/workbook.xml"}
 
 
+def test_a_note_among_the_rows_gets_no_answers(tmp_path, complete):
+    rows = [(n + 1, n % 3 + 1, n % 2 + 1) for n in range(12)]
+    rows = [("id", "q1", "q2"), *rows[:6], ("Second wave", None, None), *rows[6:]]
+    book = openpyxl.Workbook()
+    for row in [*rows, (13, None, None)]:
+        book.active.append(row)
+    book.save(tmp_path / "in.xlsx")
+    output = complete(tmp_path / "in.xlsx")[1]
+    assert list(openpyxl.load_workbook(output).active.values) == [*rows, (13, 1, 1)]
+
+
 def test_text_stays_text_in_other_formats(workbook, complete):
     lines = complete(workbook, ".csv")[1].read_text().splitlines()
     assert lines[:2] == ["id,day,q,sign,ok,double", "00000,2024-01-01,1,'=a<b,false,"]

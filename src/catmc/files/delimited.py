@@ -140,14 +140,29 @@ class DelimitedDocument(Document):
         first = self._text[head.starts[heading.titles] : head.ends[heading.titles]]
         keep = self._data_records(body, first if self.named else b"", rows[heading.length :])
         self._starts, self._ends, self._fields = body[:3]
-        self._quoting, self.row_count = body.quoting, int(np.count_nonzero(keep))
-        if self.row_count < len(keep):
-            self.remarks.append(f"{(~keep).sum():,} row(s) of notes, totals or repeated headers")
-            self.extras.append("notes and totals")
-            self._starts, self._ends, self._fields = (part[keep] for part in body[:3])
+        self._quoting = body.quoting
+        self._keep(keep)
         if not self.row_count:
             raise InputError(f"{self.name} has a header and no rows: there are no observed cells.")
         self._check_fields()
+        self._drop_notes()
+        if dropped := len(keep) - self.row_count:
+            self.remarks.append(f"{dropped:,} row(s) of notes, totals or repeated headers")
+            self.extras.append("notes and totals")
+        if (short := int((self._fields < len(self.names)).sum())) and self.names[-1]:
+            self.remarks.append(f"{short:,} short line(s), read as ending in blank cells")
+
+    def _keep(self, keep: Array) -> None:
+        self.row_count = int(np.count_nonzero(keep))
+        if self.row_count < len(keep):
+            parts = self._starts, self._ends, self._fields
+            self._starts, self._ends, self._fields = (part[keep] for part in parts)
+
+    def _drop_notes(self) -> None:
+        lone = records.lone(self._data, ord(self._delimiter), self._starts, self._ends)
+        spans = zip(self._starts[lone], self._ends[lone], strict=True)
+        if not lone.all() and any(b" " in self._text[start:end] for start, end in spans):
+            self._keep(~headers.note_rows(self._parse([0])[0], lone))
 
     def _data_records(self, body: records.Records, header: bytes, head: list[list[str]]) -> Array:
         """Which records are neither comments, nor the header of a joined file, nor a footer."""
@@ -181,8 +196,6 @@ class DelimitedDocument(Document):
             )
         held = int(fields.sum())
         limits.check_implied(self.name, self.row_count * width - held, held)
-        if (short := int((fields < width).sum())) and self.names[-1]:
-            self.remarks.append(f"{short:,} short line(s), read as ending in blank cells")
 
     def _lines_at(self, offsets: Array) -> Array:
         before = self._data[: offsets.max(initial=0)]

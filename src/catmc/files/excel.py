@@ -53,11 +53,14 @@ class ExcelDocument(Document):
         body = body[: len(body) - footer]
         if not body:
             raise InputError(f"{name} has a header and no rows: there are no observed cells.")
+        lone = np.array([widths[n] == 1 for n in body])
+        notes = headers.note_rows(encode_objects([rows[n][0] for n in body]), lone)
+        body, dropped = np.array(body)[~notes].tolist(), footer + int(notes.sum())
         self._rows, self._numbers = [rows[n] for n in body], np.array(numbers)[body]
         self.names, self.subtitles, self.named = heading.names, heading.subtitles, bool(header)
         self.row_count = len(body)
         self.remarks += heading.remarks(told=options.header is not None)
-        self.remarks += [f"{footer} row(s) of notes or totals"] * bool(footer)
+        self.remarks += [f"{dropped:,} row(s) of notes or totals"] * bool(dropped)
         self.extras = ["formats, formulas, title rows and other sheets"]
 
     def _check_archive(self, size: int) -> None:

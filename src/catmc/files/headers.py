@@ -1,4 +1,4 @@
-"""Where a table starts and ends among a file's rows: titles, header rows and footers."""
+"""Where a table starts and ends among a file's rows: titles, header rows, notes and footers."""
 
 import re
 import string
@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
+from catmc.data.frames import Column
+from catmc.kernels.jit import Array
 from catmc.schema import words
 
 Row = Sequence[Any]
@@ -91,8 +95,7 @@ def footer_length(tail: Sequence[Row], body: Sequence[Row], gaps: Sequence[bool]
         first = words.fold(_text(row[0]))
         if sum(other[0] == row[0] for other in body) > 1:
             break
-        alone = _filled(row) == [0] and not words.is_hole(row[0]) and not words.is_reason(first)
-        prose = alone and " " in first and words.number(first) is None
+        prose = _filled(row) == [0] and _is_phrase(row[0])
         total = _TOTAL.fullmatch(first) and (labelled or "total" in first)
         note = first == "```" or (prose and (gap or numbered or _NOTE.match(first)))
         if total or note or (not first and _is_summary(row, above)):
@@ -100,6 +103,36 @@ def footer_length(tail: Sequence[Row], body: Sequence[Row], gaps: Sequence[bool]
         elif not prose:
             break
     return length
+
+
+def _is_phrase(cell: Any) -> bool:
+    """Whether a cell holds several words, as a note does, and is no way to say "no answer"."""
+    if not isinstance(cell, str) or " " not in words.tidy(cell):
+        return False
+    return not words.is_hole(cell) and not words.is_reason(cell) and words.number(cell) is None
+
+
+def note_rows(first: Column, lone: Array) -> Array:
+    """Which rows are notes among the data, given the first column and the rows with nothing else.
+
+    Someone who left after the first question has such a row too. So a note is a phrase that the
+    column has nowhere else, where the column holds codes or chance would not bring a new answer.
+    """
+    if not lone.any():
+        return lone
+    forms = [_form(words.key(value)) for value in first.values]
+    counts = np.bincount(first.codes[~lone], minlength=len(forms)).tolist()
+    usual: Counter[str] = Counter()
+    for value, form, count in zip(first.values, forms, counts, strict=True):
+        if count and not words.is_hole(value) and not words.is_reason(str(value)):
+            usual[form] += count
+    novel = [f not in usual and _is_phrase(v) for v, f in zip(first.values, forms, strict=True)]
+    notes: Array = lone & np.array(novel)[first.codes]
+    with_digits = sum(count for form, count in usual.items() if "0" in form)
+    coded = 2 * with_digits > usual.total() and not any(" " in form for form in usual)
+    once = sum(count == 1 for count in usual.values())
+    chance = (np.count_nonzero(lone & ~notes) + 1) * (once + 1) / (usual.total() + 1)
+    return notes if coded or chance < 0.05 else np.zeros_like(lone)
 
 
 def _is_summary(row: Row, body: Sequence[Row]) -> bool:

@@ -45,6 +45,13 @@ def scan(
     return Records(starts, ends, fields, quoting, fault, start < 0)
 
 
+def lone(data: Array, delimiter: int, starts: Array, ends: Array) -> Array:
+    """Which of these records hold nothing after their first field."""
+    result = np.empty(len(starts), bool)
+    _lone(data, delimiter, starts, ends, result)
+    return result
+
+
 def gather(data: Array, delimiter: int, starts: Array, ends: Array, padding: Array) -> Array:
     """These records alone, each with `padding` more empty fields."""
     result = np.empty(int((ends - starts).sum() + padding.sum()) + len(starts), np.uint8)
@@ -115,6 +122,15 @@ def _skip_plain(data: Array, at: int, delimiter: int, most: int) -> tuple[int, i
 
 
 @helper
+def _is_blank(data: Array, start: int, end: int, delimiter: int) -> bool:
+    for place in range(start, end):
+        byte = data[np.uint64(place)]
+        if byte > _SPACE and byte != delimiter and byte != _QUOTE:
+            return False
+    return True
+
+
+@helper
 def _copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
     for offset in range(end - start):
         target[np.uint64(at + offset)] = source[np.uint64(start + offset)]
@@ -145,13 +161,17 @@ def _scan(
                 break
         if at < size and data[np.uint64(end)] == _CR and data[np.uint64(at)] == _LF:
             at += 1
-        for place in range(start, end):
-            byte = data[np.uint64(place)]
-            if byte > _SPACE and byte != delimiter and byte != _QUOTE:
-                starts[count], ends[count], fields[count] = start, min(at, size), field
-                count += 1
-                break
+        if not _is_blank(data, start, end, delimiter):
+            starts[count], ends[count], fields[count] = start, min(at, size), field
+            count += 1
     return count, at, -1
+
+
+@kernel
+def _lone(data: Array, delimiter: int, starts: Array, ends: Array, result: Array) -> None:
+    for record in range(len(starts)):
+        rest = _field_end(data, starts[record], delimiter)
+        result[record] = _is_blank(data, rest, ends[record], delimiter)
 
 
 @kernel
