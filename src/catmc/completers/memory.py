@@ -103,20 +103,21 @@ def warn_if_cramped(rank: int, limit: int, wanted: int) -> None:
 def check_reading(name: str, lines: int) -> None:
     """Refuse a long file, before it is read, whose cells alone would not fit."""
     needs = (5 + _COPIES_PER_CELL) * lines
-    if needs > _TRIFLE and needs > (free := available()):
-        raise InputError(
-            f"Fitting the {lines:,} lines of {name} needs at least {size_text(needs)} of memory, "
-            f"and {size_text(free)} is free. {_ON_A_CLUSTER}"
-        )
+    _check_floor(f"Fitting the {lines:,} lines of {name}", needs, _ON_A_CLUSTER)
 
 
 def check_convex(scores: int, shape: tuple[int, int], learned: bool) -> None:
     """Refuse a convex fit that cannot start. Its rank, and so its peak, is not known yet."""
     needs = _PER_SCORE[learned] * scores + _PER_FACTOR * min(32, *shape) * sum(shape)
+    remedy = "Use the default method, which needs far less."
+    _check_floor("A convex fit of this data", needs, remedy)
+
+
+def _check_floor(job: str, needs: float, remedy: str) -> None:
     if needs > _TRIFLE and needs > (free := available()):
         raise InputError(
-            f"The convex estimator needs at least {size_text(needs)} of memory for this data, and "
-            f"{size_text(free)} is free. Use the default method, which needs far less."
+            f"{job} needs at least {size_text(needs)} of memory, and {size_text(free)} is free. "
+            f"{remedy}"
         )
 
 

@@ -118,16 +118,19 @@ def note_rows(first: Column, lone: Array) -> Array:
     Someone who left after the first question has such a row too. So a note is a phrase that the
     column has nowhere else, where the column holds codes or chance would not bring a new answer.
     """
-    if not lone.any():
-        return lone
-    forms = [_form(words.key(value)) for value in first.values]
-    counts = np.bincount(first.codes[~lone], minlength=len(forms)).tolist()
+    values = first.values
+    phrases = [code for code in np.unique(first.codes[lone]).tolist() if _is_phrase(values[code])]
+    forms = {code: _form(words.key(values[code])) for code in phrases}
+    novel = set(forms.values())
     usual: Counter[str] = Counter()
-    for value, form, count in zip(first.values, forms, counts, strict=True):
+    for value, count in zip(values, np.bincount(first.codes[~lone]).tolist(), strict=False):
+        if not novel:  # the usual case, which spares a look at every id
+            return np.zeros_like(lone)
         if count and not words.is_hole(value) and not words.is_reason(str(value)):
+            form = _form(words.key(value))
             usual[form] += count
-    novel = [f not in usual and _is_phrase(v) for v, f in zip(first.values, forms, strict=True)]
-    notes: Array = lone & np.array(novel)[first.codes]
+            novel.discard(form)
+    notes: Array = lone & np.isin(first.codes, [code for code in phrases if forms[code] in novel])
     with_digits = sum(count for form, count in usual.items() if "0" in form)
     coded = 2 * with_digits > usual.total() and not any(" " in form for form in usual)
     once = sum(count == 1 for count in usual.values())

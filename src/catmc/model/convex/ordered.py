@@ -14,8 +14,9 @@ from catmc.kernels.jit import Array, helper, kernel
 from catmc.kernels.roots import MOST_STEPS, newton_step, settled
 
 BATCH = 32
-SCORE, OFFSET, STEP, TRUTH, TOP, TILT, RATIO, POWER, TOTAL, MEAN, VARIANCE = range(0, 352, BATCH)
-START, TARGET, LOW, HIGH, OPEN, LEVELS = range(VARIANCE + BATCH, VARIANCE + 7 * BATCH, BATCH)
+_FIELDS = range(0, 17 * BATCH, BATCH)
+SCORE, OFFSET, STEP, TRUTH, TOP, TILT, RATIO, POWER, TOTAL, MEAN, VARIANCE = _FIELDS[:11]
+START, TARGET, LOW, HIGH, OPEN, LEVELS = _FIELDS[11:]
 RISING, FALLING, TERM, LEVEL = range(0, 4 * BATCH, BATCH)
 _SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
