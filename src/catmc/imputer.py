@@ -72,6 +72,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         if is_frame and self._on_frames:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+        if isinstance(X, np.ma.MaskedArray):  # validation drops the mask
+            return np.ma.MaskedArray(array, np.ma.getmaskarray(X), copy=True)
         return np.array(array)
 
     def __sklearn_tags__(self) -> Any:

@@ -23,6 +23,7 @@ from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool, open_pool
 from catmc.model import rules, scores, storage
 from catmc.model.rules import Rule
+from catmc.options import seed_of
 from catmc.schema import Reading, read_table
 from catmc.solvers.monitor import Monitor, Progress
 from catmc.solvers.problem import Problem, Solution, Trial, held_out_count
@@ -60,7 +61,7 @@ class BaseCompleter(Predictor, ABC):
         return True
 
     def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(self.random_state or 0)
+        return np.random.default_rng(seed_of(self.random_state))
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}

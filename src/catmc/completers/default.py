@@ -17,6 +17,7 @@ from catmc.errors import InputError
 from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool, open_pool
 from catmc.model.rules import Rule
+from catmc.options import seed_of, whole_number
 from catmc.solvers.monitor import Monitor, Progress
 from catmc.solvers.problem import Problem, Solution
 from catmc.solvers.tables import ensemble
@@ -69,11 +70,9 @@ class Completer(BaseCompleter):
                 f"link is {self.link!r}; use 'auto', 'multinomial' or 'cumulative'. For a link "
                 "object of your own, use ConvexCompleter."
             )
-        if self.max_iter < 1 or (self.max_rank is not None and self.max_rank < 0):
-            raise InputError(
-                f"max_iter is {self.max_iter} and max_rank is {self.max_rank}; they must be at "
-                "least 1 and 0."
-            )
+        whole_number("max_iter", self.max_iter, 1)
+        if self.max_rank is not None:
+            whole_number("max_rank", self.max_rank, 0)
         settings = replace(
             _QUICK if self.quick else Settings(), link=self.link, max_iter=self.max_iter
         )
@@ -86,7 +85,7 @@ class Completer(BaseCompleter):
         return replace(settings, max_rank=affordable_rank(job, wanted, room)), wanted
 
     def _solve(self, problem: Problem, pool: Pool, monitor: Monitor) -> Solution:
-        cells, seed = problem.cells, self.random_state or 0
+        cells, seed = problem.cells, seed_of(self.random_state)
         job = Job.of(len(cells), cells.shape[0], cells.layout, problem.row_features)
         settings, wanted = self._settings_for(job)
         stages = Stages()
@@ -128,7 +127,7 @@ class Completer(BaseCompleter):
                 data,
                 (row_features, column_features),
                 self._settings_for,
-                self.random_state or 0,
+                seed_of(self.random_state),
                 pool,
                 monitor,
             )
@@ -176,4 +175,4 @@ class Completer(BaseCompleter):
     def draws(self, table: Any, n_draws: int = 20) -> tuple[Array, Array, Array]:
         """Rows and columns of the table's holes, and (n_draws, holes) category codes."""
         with open_pool(self.n_jobs) as pool:
-            return drawing.draw(self._fit, table, n_draws, self.random_state or 0, pool)
+            return drawing.draw(self._fit, table, n_draws, seed_of(self.random_state), pool)

@@ -21,6 +21,7 @@ from catmc.kernels.pool import Pool, open_pool
 from catmc.model import rules, scores
 from catmc.model.base import Model
 from catmc.model.rules import Rule
+from catmc.options import whole_number
 from catmc.schema import Reading, Schema
 from catmc.solvers.problem import FitReport
 
@@ -165,8 +166,7 @@ class Predictor:
         """
         import pyarrow as pa
 
-        if n < 1:
-            raise InputError(f"n is {n}; ask for at least one column.")
+        n = whole_number("n", n, 1)
         state = self._fit
         ids, counts = state.columns.ids, state.columns.counts
         places = np.arange(len(ids), dtype=np.int32)

@@ -20,6 +20,7 @@ from catmc.kernels.jit import Array
 from catmc.kernels.pool import Pool, even_edges, open_pool
 from catmc.model import rules, scores
 from catmc.model.frequencies import FrequencyModel
+from catmc.options import seed_of
 from catmc.schema import Reading
 from catmc.solvers.monitor import Progress
 
@@ -62,7 +63,7 @@ def evaluate(
         raise InputError("schema and missing apply to tables. For long data, use categories.")
     # Not the completer's own stream, which would hold out related cells.
     protocol = splits.choose(
-        source, test, holdout, folds, np.random.default_rng([random_state or 0, 1])
+        source, test, holdout, folds, np.random.default_rng([seed_of(random_state), 1])
     )
 
     fit = partial(_fit, method, row_features=row_features, column_features=column_features)

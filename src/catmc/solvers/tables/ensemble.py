@@ -67,12 +67,13 @@ def solve(
     count = min(-(-_ENOUGH_HELD // size), _MOST_FOLDS)
     picks = rng.choice(len(cells), (count, size), replace=False)
     picks.sort(axis=1)
+    positions = category_positions(cells)  # once, so that every fold gets the same members
     folds: list[_Fold] = []
     kept = stages if count == 1 else Stages()  # a table small enough for folds takes a second
     for places in picks:
         held = np.zeros(len(cells), bool)
         held[places] = True
-        folds.append(_try(problem, held, settings, seed, rng, pool, monitor, kept))
+        folds.append(_try(problem, held, positions, settings, seed, rng, pool, monitor, kept))
         if monitor.stop:
             break
 
@@ -121,6 +122,7 @@ def _ending(report: FitReport, monitor: Monitor) -> FitReport:
 def _try(
     problem: Problem,
     held: Array,
+    positions: list[Array | None],
     settings: Settings,
     seed: int,
     rng: np.random.Generator,
@@ -134,7 +136,7 @@ def _try(
     codes, frequencies = cells.codes(), FrequencyModel.fit(cells)
     base = frequencies.probabilities(rows, columns, pool)
     table = _table(codes, frequencies, rng, monitor)
-    learners = _learners(table, category_positions(cells), rng, pool)
+    learners = _learners(table, positions, rng, pool)
     del cells
     distinct, lines = np.unique(rows, return_inverse=True)
     codes = codes[distinct]
