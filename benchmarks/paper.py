@@ -3,12 +3,13 @@
 import numpy as np
 
 from catmc import ConvexCompleter
+from catmc.data.splitting import random_cells
 from catmc.links import MultinomialLogit
 
 
 def fit_link(ratings, rng, threads, sample=5000):
     """Regress `sample` of the ratings on their scores in a fit that did not see them."""
-    held = ratings.cells.pick(sample, rng)
+    held = random_cells(len(ratings), sample, rng)
     rows, columns, categories = ratings.cells.select(held).triples()
     counts = np.bincount(categories)
     neutral = MultinomialLogit(np.log(counts), np.arange(len(counts)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from catmc.evaluation import Calibration
-from catmc.model import rules, scores
+from catmc.methods import rules, scores
 
 LEVEL = 0.9
 

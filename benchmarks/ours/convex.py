@@ -17,7 +17,7 @@ from benchmarks.adapter import arguments, report, timed
 from benchmarks.paper import fit_link
 from catmc import ConvexCompleter, Observations
 from catmc.links import MultinomialLogit
-from catmc.model.scores import log_loss
+from catmc.methods.scores import log_loss
 
 given = arguments()
 threads = int(given["threads"])

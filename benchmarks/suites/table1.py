@@ -9,14 +9,15 @@ from benchmarks.harness import print_table
 from benchmarks.paper import fit_link
 from benchmarks.ratings import write_split
 from catmc import ConvexCompleter, Observations
+from catmc.data.dataset import Dataset
+from catmc.data.splitting import random_cells
 from catmc.datasets.movielens import load_movielens
-from catmc.kernels.pool import open_pool
 from catmc.links import MultinomialLogit
-from catmc.solvers.convex.fit import fit_convex
-from catmc.solvers.convex.program import NO_BOX
-from catmc.solvers.convex.settings import Settings
-from catmc.solvers.monitor import Monitor
-from catmc.solvers.problem import Problem
+from catmc.methods.convex.fit import fit_convex
+from catmc.methods.convex.program import NO_BOX
+from catmc.methods.convex.settings import Settings
+from catmc.runtime.monitor import Monitor
+from catmc.runtime.pool import open_pool
 
 SPLITS, TEST = 10, 5000
 STARS = np.arange(1.0, 6.0)
@@ -32,7 +33,7 @@ def run(bench):
     errors, peer = {}, []
     for seed in range(SPLITS):
         rng = np.random.default_rng(seed)
-        held = everything.cells.pick(TEST, rng)
+        held = random_cells(len(everything), TEST, rng)
         train, test = everything.select(~held), everything.cells.select(held)
         truth = STARS[test.triples()[2]]
         for name, guess in predictions(train, test, rng, bench.threads).items():
@@ -67,7 +68,7 @@ def predictions(train, test, rng, threads):
     nearest = MultinomialLogit(-(STARS**2) / 2, STARS)
     with open_pool(threads) as pool:
         settings = Settings(nearest, NO_BOX, numbers=STARS)
-        real = fit_convex(Problem(train.cells), settings, rng, pool, Monitor()).model
+        real = fit_convex(Dataset(train.cells), None, settings, rng, pool, Monitor()).model
         rounded = STARS[real.probabilities(rows, columns, pool).argmax(axis=1)]
     return {
         "categorical: equation 4, most probable": paper.predict(*ids),

@@ -10,29 +10,29 @@ if TYPE_CHECKING:
     from catmc import evaluation as evaluation
     from catmc import links as links
     from catmc import theory as theory
-    from catmc.completers.convex import ConvexCompleter as ConvexCompleter
-    from catmc.completers.default import Completer as Completer
-    from catmc.completers.recipes import complete as complete
-    from catmc.completers.recipes import load as load
-    from catmc.data.observations import Observations as Observations
     from catmc.errors import InputError as InputError
+    from catmc.estimators.convex import ConvexCompleter as ConvexCompleter
+    from catmc.estimators.default import Completer as Completer
+    from catmc.estimators.imputer import Imputer as Imputer
+    from catmc.estimators.recipes import complete as complete
+    from catmc.estimators.recipes import load as load
     from catmc.evaluation import evaluate as evaluate
-    from catmc.evaluation.pooling import pool as pool
-    from catmc.imputer import Imputer as Imputer
+    from catmc.inference.pooling import pool as pool
     from catmc.schema import Schema as Schema
+    from catmc.schema.observations import Observations as Observations
 
 # Names load on first use, so that `catmc --help` imports neither NumPy nor Numba.
 _HOMES = {
-    "Completer": "completers.default",
-    "ConvexCompleter": "completers.convex",
-    "Imputer": "imputer",
+    "Completer": "estimators.default",
+    "ConvexCompleter": "estimators.convex",
+    "Imputer": "estimators.imputer",
     "InputError": "errors",
-    "Observations": "data.observations",
+    "Observations": "schema.observations",
     "Schema": "schema",
-    "complete": "completers.recipes",
+    "complete": "estimators.recipes",
     "evaluate": "evaluation",
-    "load": "completers.recipes",
-    "pool": "evaluation.pooling",
+    "load": "estimators.recipes",
+    "pool": "inference.pooling",
 }
 _PACKAGES = ("datasets", "evaluation", "links", "theory")
 __all__ = sorted([*_HOMES, *_PACKAGES])

@@ -14,7 +14,7 @@ import scipy.sparse
 from catmc import Completer, Observations, load
 from catmc.cli.console import session
 from catmc.files import limits
-from catmc.solvers.monitor import Monitor
+from catmc.runtime.monitor import Monitor
 
 LONG = "--long user,item,rating"
 

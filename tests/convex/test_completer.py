@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 import catmc
 from catmc import ConvexCompleter, InputError
 from catmc.links import CumulativeLogit, CumulativeProbit, CustomLink, MultinomialLogit, mood_link
-from catmc.solvers.convex import splitting
+from catmc.methods.convex import admm as splitting
 
 LINK = MultinomialLogit([0, 0.5, 0], [-1.5, 0, 1.5])
 RNG = np.random.default_rng(0)

@@ -9,9 +9,10 @@ from scipy.special import softmax
 
 import catmc
 from catmc import ConvexCompleter
-from catmc.kernels.pool import Pool
+from catmc.data.dataset import Dataset
 from catmc.links import CumulativeLogit
-from catmc.model.frequencies import FrequencyModel
+from catmc.methods.frequencies import FrequencyModel
+from catmc.runtime.pool import Pool
 
 
 def mixed_table(rows, seed=0):
@@ -134,11 +135,11 @@ def test_folding_in_a_fitted_row_gives_back_its_scores(link):
     table = draw(CumulativeLogit([-1, 0, 1]), low_rank((80, 30), rng), 0.6, rng)
     fit = ConvexCompleter(link=link, radius=50, tol=1e-6, n_jobs=1).fit(table)
     cells, columns = fit.observations_.cells, np.arange(30)
-    folded = fit.model_.fold_in(cells, Pool())
+    folded = fit.model_.fold_in(Dataset(cells), Pool())
     scores = fit.latent() + fit.model_.offsets[:, None]
     again = folded.matrix(columns) + folded.offsets[:, None]
     assert abs(again - scores).max() < (0.01 if link else 0.1)
-    alone = fit.model_.fold_in(cells.take_rows(np.array([7])), Pool())
+    alone = fit.model_.fold_in(Dataset(cells.take_rows(np.array([7]))), Pool())
     np.testing.assert_allclose(alone.left[0], folded.left[7], atol=1e-9)
 
 

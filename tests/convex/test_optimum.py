@@ -7,13 +7,14 @@ from convex.problems import Instance, clarabel, draw, low_rank
 from scipy import sparse, stats
 
 from catmc.data.cells import Cells, Layout
-from catmc.kernels.pool import Pool
+from catmc.data.dataset import Dataset
 from catmc.links import CumulativeLogit, CumulativeProbit, CustomLink, MultinomialLogit, mood_link
-from catmc.solvers.convex import certificate, spectral, splitting
-from catmc.solvers.convex.fit import fit_convex
-from catmc.solvers.convex.settings import Settings
-from catmc.solvers.monitor import Monitor
-from catmc.solvers.problem import Problem
+from catmc.methods.convex import admm as splitting
+from catmc.methods.convex import certificate, spectral
+from catmc.methods.convex.fit import fit_convex
+from catmc.methods.convex.settings import Settings
+from catmc.runtime.monitor import Monitor
+from catmc.runtime.pool import Pool
 
 
 def log_log(x):
@@ -136,8 +137,8 @@ def test_squared_loss_on_a_full_matrix_is_thresholding():
     kept = np.maximum(values - values[4], 0)
     link = MultinomialLogit(-(numbers**2) / 2, numbers)
     settings = Settings(link, radius=kept.sum(), tol=1e-9, numbers=numbers)
-    problem = Problem(Cells.from_codes(codes, Layout.uniform(12, 3)))
-    model = fit_convex(problem, settings, rng, Pool(), Monitor()).model
+    problem = Dataset(Cells.from_codes(codes, Layout.uniform(12, 3)))
+    model = fit_convex(problem, None, settings, rng, Pool(), Monitor()).model
     np.testing.assert_allclose(model.matrix(np.arange(12)), left * kept @ right, atol=1e-4)
 
 

@@ -8,12 +8,12 @@ import pytest
 from scipy import sparse
 from threadpoolctl import threadpool_info
 
-from catmc.kernels import lanes
-from catmc.kernels.compressed import Compressed
-from catmc.kernels.jit import kernel
-from catmc.kernels.lanes import RUN, WIDTH, exp, load, log, store, transpose
-from catmc.kernels.pool import Pool, balanced_edges, open_pool
-from catmc.kernels.products import dots, gram, multiply
+from catmc.runtime import lanes
+from catmc.runtime.compressed import Compressed
+from catmc.runtime.jit import kernel
+from catmc.runtime.lanes import RUN, WIDTH, exp, load, log, store, transpose
+from catmc.runtime.pool import Pool, balanced_edges, open_pool
+from catmc.runtime.products import dots, gram, multiply
 
 
 @kernel
@@ -105,7 +105,7 @@ def test_lanes_of_dot_products_and_transposes_match_numpy(width):
 
 RELEASE = """
 from typing import NamedTuple
-from catmc.kernels import jit
+from catmc.runtime import jit
 jit._digest = lambda: "{name}"
 
 class {name}(NamedTuple):

@@ -51,7 +51,7 @@ def test_declared_levels_keep_their_order_and_unused_ones():
     values = pd.Categorical(["high", "low"], levels, ordered=True)
     frame = pd.DataFrame({"user": [1, 2], "item": [1, 1], "rating": values})
     assert made.long(frame).scales[0].labels == tuple(levels)
-    with pytest.raises(InputError, match="'high' is not among"):
+    with pytest.raises(InputError, match="holds 'high'"):
         made.long(frame, categories=["low"])
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from catmc.model import rules, scores
+from catmc.methods import rules, scores
 
 
 def sample(count, seed):

@@ -7,17 +7,20 @@ import pytest
 from scipy.special import expit, logit, softmax
 
 from catmc.data.cells import Cells, Layout
-from catmc.kernels import lanes
-from catmc.kernels.pool import Pool
-from catmc.model.factors.gaussians import Gaussians, newton, pack, unpack
-from catmc.model.network import Network
-from catmc.solvers.monitor import Monitor
-from catmc.solvers.problem import Problem
-from catmc.solvers.tables import network
-from catmc.solvers.tables.weights import weigh
-from catmc.solvers.variational import local
-from catmc.solvers.variational.checkpoint import Stages
-from catmc.solvers.variational.fit import Settings
+from catmc.data.dataset import Dataset
+from catmc.data.vocabulary import Vocabulary
+from catmc.methods.blend import network
+from catmc.methods.blend.member import RowValues
+from catmc.methods.blend.network import Network
+from catmc.methods.blend.weights import weigh
+from catmc.methods.factors import local
+from catmc.methods.factors.checkpoint import Stages
+from catmc.methods.factors.fit import Settings
+from catmc.methods.factors.gaussians import Gaussians, newton, pack, unpack
+from catmc.methods.rows import Rows
+from catmc.runtime import lanes
+from catmc.runtime.monitor import Monitor
+from catmc.runtime.pool import Pool
 
 
 @pytest.mark.parametrize("size", [1, 5, 33])
@@ -53,7 +56,7 @@ def fitted(link, levels, ordered=True):
     codes[rng.random(codes.shape) < 0.1] = -1
     cells = Cells.from_codes(codes, Layout.uniform(21, levels, ordered))
     return cells, local.solve(
-        Problem(cells), Settings(link, max_rank=3), 0, Pool(), Monitor(), Stages()
+        Dataset(cells), None, Settings(link, max_rank=3), 0, Pool(), Monitor(), Stages()
     ).model
 
 
@@ -96,7 +99,7 @@ def test_probabilities_and_loss_follow_the_formulas(link, levels):
 def test_row_sums_are_the_gradient_of_the_expected_loss(link, ordered):
     cells, model = fitted(link, 5, ordered)
     side, size, row = model.columns, model.columns.size, cells.take_rows(np.array([3])).by_row
-    state = model.take_rows(np.array([3])).rows
+    state = Rows(Vocabulary.range(80), Dataset(cells), model).take(np.array([3])).model.rows
     mean = state.factors.means[:, :size].astype(float)
     covariance = unpack(state.factors.moments[0], size) - mean.T @ mean
 
@@ -112,7 +115,7 @@ def test_row_sums_are_the_gradient_of_the_expected_loss(link, ordered):
     np.testing.assert_allclose(gradient, differences, atol=0.1, rtol=0.05)
     if ordered:
         differences = [(at(0, -step)[1] - at(0, step)[1]) / 0.02 for step in 0.01 * np.eye(5, 16)]
-        np.testing.assert_allclose(sums.shapes[0, 0, :5], differences, atol=5e-3)
+        np.testing.assert_allclose(sums.logit_sums[0, 0, :5], differences, atol=5e-3)
 
 
 def test_the_network_climbs_the_gradient_of_what_it_predicts():
@@ -129,7 +132,8 @@ def test_the_network_climbs_the_gradient_of_what_it_predicts():
 
     def likelihood(flat):
         out = np.zeros((len(rows), 18), np.float32)
-        view(flat.astype(np.float32)).predict(codes, layout.starts, rows, columns, out)
+        member = network.NetworkMember(layout, view(flat.astype(np.float32)))
+        member.predict(RowValues(codes, layout), rows, columns, out)
         return np.log(out[np.arange(len(rows)), codes[rows, columns]], dtype=float).sum()
 
     weights = view(arrays[0])

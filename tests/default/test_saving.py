@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -79,11 +80,86 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def rewritten(path, change):
+    """Rewrite a model file with valid checksums, with `change(name, array)` for each array."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path.with_name("changed"), "w") as archive:
+        for name, content in members.items():
+            if name.endswith(".npy"):
+                buffer = io.BytesIO()
+                np.save(buffer, change(name, np.load(io.BytesIO(content))))
+                content = buffer.getvalue()
+            archive.writestr(name, content)
+    return path.with_name("changed")
+
+
 SAVED = Path(__file__).with_name("saved")
+EXPECTED = json.loads((SAVED / "expected.json").read_text())
+FREE_LENGTH = (
+    "report/trace",
+    "held_out/",
+    "options/",
+)  # arrays that nothing else fixes the length of
 
 
+@pytest.mark.parametrize(
+    "name", ["1-table-features", "1-ratings-features", "1-convex-numbers", "1-convex-ratings"]
+)
+def test_every_shortened_array_and_wild_index_is_refused(name, tmp_path):
+    path = tmp_path / "model"
+    catmc.load(SAVED / f"{name}.catmc").save(path)
+    with zipfile.ZipFile(path) as archive:
+        names = [one for one in archive.namelist()[1:] if not one.startswith(FREE_LENGTH)]
+        arrays = {one: np.load(io.BytesIO(archive.read(one))) for one in names}
+    assert len(arrays) > 12
+    for target, array in arrays.items():
+        changes = [array[:-1]] if len(array) else []
+        if array.dtype.kind in "iu" and not target.endswith(("ids.npy", "columns/counts.npy")):
+            changes.append(array + np.iinfo(array.dtype).max // 2)
+        for wrong in changes:
+            with pytest.raises(InputError):
+                catmc.load(rewritten(path, lambda n, a, t=target, w=wrong: w if n == t else a))
+
+
+def test_a_flipped_bit_is_refused_or_harmless(tmp_path):
+    path, rng = tmp_path / "model", np.random.default_rng(0)
+    model = catmc.load(SAVED / "1-convex-ratings.catmc")
+    model.save(path)
+    whole, cells, refused = path.read_bytes(), (["u0", "u1"], [0, 5]), 0
+    for place in np.r_[rng.integers(len(whole), size=150), len(whole) - rng.integers(1, 1500, 150)]:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            loaded = catmc.load(path)
+        except InputError:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(loaded.predict_proba(*cells), model.predict_proba(*cells))
+    assert refused > 150
+
+
+@pytest.mark.filterwarnings("ignore:.*were not seen")
+@pytest.mark.parametrize("again", [False, True])
 @pytest.mark.parametrize("name", sorted(path.name for path in SAVED.glob("*.catmc")))
-def test_files_of_every_format_version_still_open(name):
-    expected = json.loads((SAVED / "expected.json").read_text())[name]
-    chances = catmc.load(SAVED / name).predict_proba(expected["rows"], expected["columns"])
-    np.testing.assert_allclose(chances, expected["probabilities"], atol=1e-4)
+def test_files_of_every_format_version_still_open(name, again, tmp_path):
+    expected, model = EXPECTED[name], catmc.load(SAVED / name)
+    if again:
+        model.save(tmp_path / "model")
+        model = catmc.load(tmp_path / "model")
+    cells = expected["rows"], expected["columns"]
+    np.testing.assert_allclose(model.predict_proba(*cells), expected["probabilities"], atol=1e-4)
+    if "sets" in expected:
+        assert list(map(list, model.predict_set(*cells))) == expected["sets"]
+    if "fills" in expected:
+        new = pd.read_csv(SAVED / "table.csv")[:6].set_axis(range(900, 906))
+        np.testing.assert_allclose(model.fills(new).probabilities, expected["fills"], atol=1e-4)
+        assert model.transform(new).age.equals(new.age)  # this format filled no numbers
+    if "folded" in expected:
+        new = made.long(pd.DataFrame({"user": "new", "item": [0, 1, 2], "rating": [5, 1, 4]}))
+        folded = model.fold_in(new).predict_proba(["new"], [9])
+        np.testing.assert_allclose(folded, expected["folded"], atol=1e-4)
+    if "sets" in expected and "no-rows" not in name:
+        known = len(catmc.load(SAVED / name).observations_)
+        assert len(model.update(new).observations_) > known

@@ -1,15 +1,30 @@
 """Protocols and results of `catmc.evaluate`."""
 
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import catmc
-from catmc.completers.base import BaseCompleter
-from catmc.model.frequencies import FrequencyModel
-from catmc.solvers.problem import FitReport, Solution
+from catmc.estimators.base import BaseCompleter
+from catmc.methods.base import Model
+from catmc.methods.frequencies import FrequencyModel
+from catmc.methods.solution import FitReport, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnShares(Model):
+    shares: FrequencyModel
+
+    def probabilities(self, rows, columns, pool):
+        return self.shares.probabilities(columns)
+
+    def fold_in(self, data, pool):
+        return self
+
+    row_arrays = with_rows = record = from_record = None
 
 
 class Frequencies(BaseCompleter):
@@ -17,8 +32,11 @@ class Frequencies(BaseCompleter):
 
     METHOD = "frequencies"
 
-    def _solve(self, problem, pool, monitor):
-        return Solution(FrequencyModel.fit(problem.cells), FitReport("converged", "", (), "", 0))
+    def _solve(self, data, start, pool, monitor):
+        return Solution(
+            ColumnShares(data.cells.layout, FrequencyModel.fit(data.cells)),
+            FitReport("converged", "", (), "", 0),
+        )
 
 
 def long(*lines):

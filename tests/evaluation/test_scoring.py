@@ -9,7 +9,7 @@ from catmc.evaluation import scoring
 
 
 def test_measures_by_hand():
-    worth = scoring.ordered_worth(
+    worth = scoring.ordered_values(
         [Scale((1, 2, 10), True), Scale(("a", "b"), True), Scale((1, 2), False)]
     )
     chances = np.array([[0.4, 0.3, 0.3], [0.25, 0.75, 0], [0.9, 0.1, 0]])

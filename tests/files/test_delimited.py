@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from catmc import InputError
-from catmc.files import ReadOptions, limits, records
-from catmc.files.delimited import DelimitedDocument
+from catmc.files import ReadOptions, limits
+from catmc.files.formats import records
+from catmc.files.formats.delimited import DelimitedDocument
 
 HEADER = ["id", "q1", "q2", "mood", "price"]
 FIRSTS = ["", "1", "1", "bad, sad", ""]

@@ -1,7 +1,4 @@
-"""Generated ratings, and real clusters on loopback."""
-
-import logging
-from contextlib import contextmanager
+"""Generated ratings."""
 
 import numpy as np
 import pandas as pd
@@ -20,28 +17,3 @@ def split():
     frame = frame.astype("int64").sample(frac=1, random_state=0, ignore_index=True)
     train, test = frame[4000:].reset_index(drop=True), frame[:4000]
     return train, test[test.user.isin(train.user) & test.item.isin(train.item)]
-
-
-@contextmanager
-def running(workers):
-    from distributed import Client, LocalCluster
-
-    with (
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
-
-
-@pytest.fixture(scope="module")
-def client():
-    with running(2) as client:
-        yield client

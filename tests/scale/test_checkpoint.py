@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import catmc
-from catmc.model import storage
+from catmc.runtime import archive
 
 NAMES = "user", "item", "rating"
 KILLED = """
 import os, signal, sys
 from catmc.cli import main
-from catmc.solvers.monitor import Monitor
+from catmc.runtime.monitor import Monitor
 
 reports = []
 def report(self, stage, done):
@@ -66,7 +66,7 @@ def assert_same(model, other):
 
 @pytest.fixture(autouse=True)
 def after_every_sweep(monkeypatch):
-    monkeypatch.setattr("catmc.solvers.variational.checkpoint._WRITING_SHARE", np.inf)
+    monkeypatch.setattr("catmc.methods.factors.checkpoint._WRITING_SHARE", np.inf)
 
 
 @pytest.mark.parametrize("share", [0.2, 0.5, 0.8, 1.0])
@@ -93,7 +93,7 @@ def table():
 
 @pytest.mark.parametrize("share", [0.1, 0.4, 0.55, 0.7, 0.85, 1.0])
 def test_a_table_resumes_to_the_same_result(table, tmp_path, monkeypatch, share):
-    path, writes, write = tmp_path / "fit.checkpoint", [], storage.write
+    path, writes, write = tmp_path / "fit.checkpoint", [], archive.write
 
     def fit(crash_after=None):
         def counted(*arguments):
@@ -102,7 +102,7 @@ def test_a_table_resumes_to_the_same_result(table, tmp_path, monkeypatch, share)
                 raise Crash
 
         writes.clear()
-        monkeypatch.setattr(storage, "write", counted)
+        monkeypatch.setattr(archive, "write", counted)
         return catmc.Completer(checkpoint=path, checkpoint_every=0, n_jobs=1).fit(table)
 
     whole, total = fit(), len(writes)

@@ -13,7 +13,7 @@ import pytest
 from distributed import Client
 
 import catmc
-from catmc.completers.cluster.tasks import Cluster, Held
+from catmc.cluster.tasks import Cluster, WorkerValue
 
 NAMES = "user", "item", "rating"
 
@@ -159,7 +159,7 @@ def test_untidy_partitions_read_as_on_one_machine(client, split):
         (lambda f: f.assign(time=0), "name them with Observations.from_long"),
         (lambda f: f.assign(rating=np.nan), "no observed cells"),
         (lambda f: f.assign(user=f.user.mask(f.index == 99)), "partition 3.*no 'user'"),
-        (lambda f: pd.concat([f, f[:1].assign(rating=9)]), "is given as both"),
+        (lambda f: pd.concat([f, f[:1].assign(rating=f.rating[0] % 5 + 1)]), "is given as both"),
     ],
 )
 def test_bad_frames_are_refused(client, split, change, message):
@@ -187,7 +187,7 @@ def test_a_job_too_large_for_the_workers_is_refused(client, split, monkeypatch):
 
 def test_values_arrive_aligned_and_writable():
     array = np.arange(5000, dtype=np.float32)[1:]
-    arrived = pickle.loads(pickle.dumps(Held({"array": array}, 0))).value["array"]
+    arrived = pickle.loads(pickle.dumps(WorkerValue({"array": array}, 0))).value["array"]
     np.testing.assert_array_equal(arrived, array)
     assert arrived.flags.writeable and arrived.ctypes.data % 64 == 0
 

@@ -7,10 +7,8 @@ import pytest
 
 import catmc
 from catmc import links, theory
-from catmc.completers import memory
-from catmc.completers.memory import Job, Room, affordable_rank
-
-NETFLIX = Job(100_000_000, 480_000, 17_770, 5, 66)
+from catmc.methods.factors.memory import FitSize
+from catmc.runtime import memory
 
 
 def test_the_estimate_bounds_the_measured_peak():
@@ -23,22 +21,29 @@ def test_the_estimate_bounds_the_measured_peak():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert model.model_.columns.size == 16
-    estimate = Job.of(len(ratings), 30_000, ratings.cells.layout, None).needs(14)
+    estimate = FitSize.of(len(ratings), 30_000, ratings.cells.layout, None).needs(14)
     assert 0.6 * estimate < peak < 1.1 * estimate
 
 
-def test_the_usual_rank_keeps_netflix_under_six_gigabytes():
-    rank = NETFLIX.usual_rank(62)
-    assert rank == 30
-    assert NETFLIX.needs(rank) + 5 * NETFLIX.cells < 6e9
-    assert Job(1_000_000, 6040, 3706, 5, 66).usual_rank(62) == 62
+def test_less_memory_lowers_the_rank_and_the_peak(monkeypatch):
+    link = links.CumulativeProbit([-1.5, -0.6, 0.3, 1.2])
+    ratings = theory.simulate((4000, 400), 25, link, 200_000, bound=12).observations()
 
+    def peak_of(model):
+        tracemalloc.start()
+        model.fit(ratings)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
 
-def test_less_memory_lowers_the_rank_before_it_refuses():
-    assert affordable_rank(NETFLIX, 30, Room(NETFLIX.needs(30) - 1)) == 22
-    with pytest.raises(catmc.InputError, match=r"needs about \d\.\d GB.*1\.0 GB is free.*Dask"):
-        affordable_rank(NETFLIX, 30, Room(1e9))
-    assert affordable_rank(NETFLIX, 30, Room(1e9, holders=8)) == 30
+    roomy, cramped = catmc.Completer(n_jobs=1, max_rank=46), catmc.Completer(n_jobs=1, max_rank=46)
+    roomy.fit(ratings)  # compiles
+    free = 0.7 * peak_of(roomy)
+    monkeypatch.setattr(memory, "MIN_CHECKED_BYTES", 0)
+    monkeypatch.setattr(memory, "available", lambda: free)
+    with pytest.warns(UserWarning, match="Free memory limited the rank"):
+        assert peak_of(cramped) < 1.1 * free
+    assert cramped.report_.rank < roomy.report_.rank
 
 
 @pytest.mark.parametrize("link", [None, links.CumulativeProbit([-1.5, -0.6, 0.3, 1.2])])
@@ -50,7 +55,7 @@ def test_the_convex_estimate_is_a_floor_near_the_peak(link, monkeypatch):
     model.fit(ratings)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    monkeypatch.setattr(memory, "_TRIFLE", 0)
+    monkeypatch.setattr(memory, "MIN_CHECKED_BYTES", 0)
     monkeypatch.setattr(memory, "available", lambda: peak)
     model.fit(ratings)
     monkeypatch.setattr(memory, "available", lambda: peak // 3)
@@ -60,7 +65,7 @@ def test_the_convex_estimate_is_a_floor_near_the_peak(link, monkeypatch):
 
 def test_a_fit_is_refused_before_it_starts(split, monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 10**6)
-    monkeypatch.setattr(memory, "_TRIFLE", 0)
+    monkeypatch.setattr(memory, "MIN_CHECKED_BYTES", 0)
     stages = []
     ratings = catmc.Observations.from_long(split[0], "user", "item", "rating")
     with pytest.raises(catmc.InputError, match="and 1 MB is free"):

@@ -12,8 +12,8 @@ import catmc
 from catmc.data import cells as cells_module
 from catmc.data.cells import Cells, Layout
 from catmc.files import partitions, save_table
-from catmc.model import storage
-from catmc.model.large_arrays import Pieces
+from catmc.runtime import archive
+from catmc.runtime.large_arrays import Pieces
 
 
 def test_bands_hold_every_cell_once(monkeypatch):
@@ -46,11 +46,12 @@ def test_chunked_text_and_nulls_are_read():
 def test_pieces_are_written_as_one_array_and_can_be_mapped(tmp_path):
     whole = np.random.default_rng(0).random((40_000, 16), np.float32)
     pieces = Pieces(whole.shape, whole.dtype, iter([whole[:7], whole[7:7], whole[7:]]))
-    storage.write(tmp_path / "pieces", [pieces, whole.T])
-    storage.write(tmp_path / "whole", [whole, whole.T])
+    archive.write(tmp_path / "pieces", 1, [pieces, whole.T])
+    archive.write(tmp_path / "whole", 1, [whole, whole.T])
     with zipfile.ZipFile(tmp_path / "pieces") as one, zipfile.ZipFile(tmp_path / "whole") as other:
         assert one.read("0.npy") == other.read("0.npy")
-    first, second = storage.read(tmp_path / "pieces", list, mapped=True)
+    with archive.opened(tmp_path / "pieces", mapped=True) as file:
+        first, second = file.content()
     assert isinstance(first.base, np.memmap)
     np.testing.assert_array_equal(first, whole)
     np.testing.assert_array_equal(second, whole.T)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import catmc
 from catmc import theory
 from catmc.links import CumulativeLogit, mood_link
-from catmc.theory import pilot
+from catmc.theory.planning import pilot
 
 LINK = CumulativeLogit([-1.5, 0, 1.5])
 

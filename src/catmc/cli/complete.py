@@ -7,7 +7,8 @@ from typer import Option
 
 from catmc.cli import options
 from catmc.cli.console import session
-from catmc.cli.source import Data, Source, check_outputs, reads_data
+from catmc.cli.outputs import check_outputs
+from catmc.cli.source import Data, Source, reads_data
 from catmc.errors import InputError
 
 
@@ -52,7 +53,8 @@ def complete(
         )
     with session(source.quiet) as tell:
         from catmc.cli import filling, summary
-        from catmc.completers.recipes import load
+        from catmc.cli.fit_summary import describe_fit
+        from catmc.estimators.recipes import load
         from catmc.files import save_table, writing
         from catmc.files.saving import format_of
         from catmc.schema import reread_table
@@ -65,21 +67,21 @@ def complete(
             data = Data(document, reread_table(document.frame(), completer.schema_))
         else:
             data = source.load(need_cells=False)
-        job = filling.job_for(data, all_cells, draws)
+        task = filling.task_for(data, all_cells, draws)
         tell(*summary.describe_file(data))
-        if completer is None and job.hole_count:
+        if completer is None and task.hole_count:
             completer = source.fit(data.fittable, method)
         with ExitStack() as outputs:
             path = outputs.enter_context(writing(output))
-            if draws and isinstance(job, filling.TableJob):
-                filled, remarks = job.hole_count, job.write_draws(completer, draws, path)
+            if draws and isinstance(task, filling.TableTask):
+                filled, remarks = task.hole_count, task.write_draws(completer, draws, path)
             else:
-                fills = job.fills(completer, rule.value, min_confidence)
-                filled, remarks = len(fills.rows), job.write(fills, path)
+                fills = task.fills(completer, rule.value, min_confidence)
+                filled, remarks = len(fills.rows), task.write(fills, path)
                 if probabilities is not None:
-                    listing = job.listing(fills)
+                    listing = task.listing(fills)
                     remarks += save_table(listing, outputs.enter_context(writing(probabilities)))
         if not source.quiet:
-            tell(*summary.describe_fills(job.accounts(), job.hole_count, filled, draws))
-            tell(*([] if completer is None else summary.describe_fit(completer)), *remarks)
+            tell(*summary.describe_fills(task.accounts(), task.hole_count, filled, draws))
+            tell(*([] if completer is None else describe_fit(completer)), *remarks)
             tell(*(f"Wrote {one}." for one in (output, probabilities) if one not in (None, "-")))

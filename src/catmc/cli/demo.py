@@ -12,9 +12,9 @@ def demo(threads: options.Threads = None) -> None:
         import numpy as np
 
         from catmc.cli.console import progress_bar
-        from catmc.cli.summary import describe_fit
-        from catmc.completers.recipes import make_completer
+        from catmc.cli.fit_summary import describe_fit
         from catmc.datasets import HOUSE_VOTES, house_votes
+        from catmc.estimators.recipes import make_completer
         from catmc.schema import read_table
 
         reading = read_table(house_votes())
@@ -35,8 +35,8 @@ def demo(threads: options.Threads = None) -> None:
             votes = [f"[{v}]" if hole else f" {v} " for v, hole in zip(labels, holes, strict=True)]
             print(f"  {row + 1:>3} {votes[0]:<13}{''.join(votes[1:])}")
         print("\nEach fill has a probability:\n")
-        for row, column, code, chances in zip(*(part[:4] for part in fills), strict=True):
+        for row, column, code, probabilities in zip(*(part[:4] for part in fills), strict=True):
             label = observations.scale_of(column).labels[code]
-            print(f"  {row + 1:>3}  {names[column]:<40} {label}  {chances[code]:.0%}")
+            print(f"  {row + 1:>3}  {names[column]:<40} {label}  {probabilities[code]:.0%}")
         print("", *describe_fit(model), sep="\n")
         print(f"\nThe same from the file:\n\n  catmc complete {HOUSE_VOTES} -o filled.csv")

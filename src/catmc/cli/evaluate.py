@@ -4,19 +4,15 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from catmc.cli import options
 from catmc.cli.console import printable, progress_bar, session
-from catmc.cli.source import Data, Source, check_outputs, reads_data
+from catmc.cli.outputs import check_outputs
+from catmc.cli.source import Data, Source, reads_data
 from catmc.errors import InputError
-
-if TYPE_CHECKING:
-    from catmc.data.observations import Observations
-    from catmc.files import Document
-    from catmc.schema import Reading
 
 Json = Annotated[bool, Option("--json", help="Print every figure as JSON.")]
 
@@ -88,43 +84,12 @@ def show(result: str | dict[str, Any]) -> None:
 
 def _read_test(source: Source, data: Data) -> Any:
     """The test file, read as the data's file was."""
-    from catmc.schema import Reading
+    from catmc.files.long import read_listed_cells
+    from catmc.schema import EncodedTable
 
-    if not isinstance(data.content, Reading):
+    if not isinstance(data.content, EncodedTable):
         return source.load().observations
     document, columns = source.open(), data.observations.columns.ids.tolist()
     if len(document.names) == 3 and not set(columns) <= set(document.names):
-        return _listed_cells(document, data.content, source.duplicates.value)
+        return read_listed_cells(document, data.content, source.duplicates.value)
     return document.frame()
-
-
-def _listed_cells(document: "Document", table: "Reading", duplicates: Any) -> "Observations":
-    """Lines of row, column and value. Each value is read as its own column of the table is."""
-    import numpy as np
-
-    from catmc.data.observations import Observations
-    from catmc.data.scale import Scale
-    from catmc.files.long import read_ids
-    from catmc.schema import State
-    from catmc.schema.decoding import states_of
-
-    row, column, value = document.columns(range(3))
-    row_ids, rows = read_ids(document, document.names[0], row, table.observations.rows)
-    names, places = read_ids(document, document.names[1], column, table.observations.columns)
-    labels: dict[Any, int] = {}
-    codes = np.full((len(names), len(value.values)), -1)
-    for name, line in zip(names.ids.tolist(), codes, strict=True):
-        spec = table.schema.columns.get(name)
-        if spec is None or not spec.is_category:
-            raise InputError(
-                f"{document.name} names {name!r}, which is not a column of categories in the data. "
-                "Give lines of row, column and value, or a table with the data's columns."
-            )
-        for place, state in enumerate(states_of(value, spec)):
-            if state >= 0 or state == State.UNSEEN:
-                label = (spec.categories or ())[state] if state >= 0 else None
-                line[place] = labels.setdefault(label, len(labels))
-    found = codes[places, value.codes]
-    cells = (part[found >= 0] for part in (rows, places, found))
-    scale = Scale(tuple(labels), ordered=False)
-    return Observations.from_positions(row_ids, names, scale, *cells, duplicates=duplicates)

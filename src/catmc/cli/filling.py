@@ -7,23 +7,22 @@ from typing import Any
 import numpy as np
 
 from catmc.cli.source import Data
-from catmc.completers.base import BaseCompleter
-from catmc.completers.predictor import Fills
 from catmc.errors import InputError
+from catmc.estimators.base import BaseCompleter
+from catmc.estimators.tables import Fills
 from catmc.files import Document, limits, listings, save_document
 from catmc.files.long import LongData
 from catmc.files.stacking import save_stacked, save_with_lines
-from catmc.kernels.jit import Array
-from catmc.model import rules
-from catmc.model.rules import Rule
-from catmc.schema import Reading
+from catmc.methods.rules import Rule
+from catmc.runtime.jit import Array
+from catmc.schema import EncodedTable
 from catmc.schema.accounts import Account, accounts
 
 _NO_CELLS = np.zeros(0, np.int32)
 _NO_FILLS = Fills(_NO_CELLS, _NO_CELLS, _NO_CELLS, np.zeros((0, 0)))
 
 
-class Job(ABC):
+class FillTask(ABC):
     """The holes of one file. Where there are none, there is no completer either."""
 
     hole_count: int
@@ -45,18 +44,18 @@ class Job(ABC):
         """How each column's cells were read."""
 
 
-def job_for(data: Data, all_cells: bool, draws: int | None) -> Job:
+def task_for(data: Data, all_cells: bool, draws: int | None) -> FillTask:
     if isinstance(data.content, LongData):
         if draws:
             raise InputError("--draws needs a table with a column for each question, not --long.")
-        return LongJob(data.document, data.content, all_cells or data.document.FORMAT == "market")
+        return LongTask(data.document, data.content, all_cells or data.document.FORMAT == "market")
     if all_cells:
         raise InputError("--all-cells is for long data. Add --long, or leave it out.")
-    return TableJob(data.document, data.content)
+    return TableTask(data.document, data.content)
 
 
-class TableJob(Job):
-    def __init__(self, document: Document, reading: Reading) -> None:
+class TableTask(FillTask):
+    def __init__(self, document: Document, reading: EncodedTable) -> None:
         if not any(spec.is_category or spec.is_feature for spec in reading.schema.columns.values()):
             reading.require_cells()
         self.document, self.reading = document, reading
@@ -87,13 +86,13 @@ class TableJob(Job):
         }
         scales = observations.cells.layout.column_scale[fills.columns]
         labels = [scale.labels for scale in observations.scales]
-        return listings.chances(places, "fill", labels, scales, *fills[2:])
+        return listings.with_probabilities(places, "fill", labels, scales, *fills[2:])
 
     def accounts(self) -> list[Account]:
         return list(accounts(self.reading))
 
 
-class LongJob(Job):
+class LongTask(FillTask):
     """The holes are the lines without a value, then with `all_cells` the cells without a line."""
 
     def __init__(self, document: Document, data: LongData, all_cells: bool) -> None:
@@ -130,12 +129,12 @@ class LongJob(Job):
         scale = observations.scales[0]
         if tuple(completer.categories(observations.columns.ids[0])) != scale.labels:
             raise InputError("The file's values are not the model's categories. Use predict.")
-        chances = completer.predict_proba(
+        found = completer.predictions(
             observations.rows.ids[rows], observations.columns.ids[columns]
         )
-        codes = rules.decide(chances, rule, np.full(len(rows), scale.ordered))
-        self.sure = chances[np.arange(len(rows)), codes] >= least
-        fills = Fills(rows, columns, codes, chances)
+        codes = found.codes(rule)
+        self.sure = found.probability_of(codes) >= least
+        fills = Fills(rows, columns, codes, found.probabilities)
         return fills if self.sure.all() else Fills(*(part[self.sure] for part in fills))
 
     def write(self, fills: Fills, path: Path) -> list[str]:
@@ -153,7 +152,9 @@ class LongJob(Job):
             "column": listings.take(observations.columns.ids, fills.columns),
         }
         labels = [observations.scales[0].labels]
-        return listings.chances(places, "fill", labels, np.zeros_like(fills.rows), *fills[2:])
+        return listings.with_probabilities(
+            places, "fill", labels, np.zeros_like(fills.rows), *fills[2:]
+        )
 
     def accounts(self) -> list[Account]:
         return [self.data.account]

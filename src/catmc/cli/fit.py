@@ -9,12 +9,13 @@ from typer import Option
 
 from catmc.cli import options
 from catmc.cli.console import counted, session
-from catmc.cli.source import Source, check_outputs, reads_data
+from catmc.cli.outputs import check_outputs
+from catmc.cli.source import Source, reads_data
 from catmc.errors import InputError
 
 if TYPE_CHECKING:
-    from catmc.completers.base import BaseCompleter
     from catmc.data.vocabulary import Vocabulary
+    from catmc.estimators.base import BaseCompleter
 
 Scheduler = Annotated[
     str | None,
@@ -73,19 +74,19 @@ def fit(
         "column_features": partial(_features, column_features, source),
     }
     with session(source.quiet) as tell:
-        from catmc.cli.summary import describe_fit
+        from catmc.cli.fit_summary import describe_fit
 
         if scheduler is None:
             model = _fit_here(source, method, settings, features, tell)
             model.save(output, rows=rows)
         else:
-            from catmc.cli.cluster import ParquetRatings, connected
+            from catmc.cluster.connection import connected
 
-            ratings: Any = ParquetRatings.open(source)
+            ratings = source.partitions()
             with connected(scheduler) as cluster:
                 model = source.fit(ratings, method, settings, **features)
                 model.save(output, rows=rows)
-                cells, workers = int(model._fit.columns.counts.sum()), len(cluster.workers())
+                cells, workers = int(model.column_counts_.sum()), len(cluster.workers())
                 tell(f"Fitted {counted(cells, 'cell')} on {counted(workers, 'worker')}.")
         held = "every row's id and cells (--no-rows leaves them out)" if rows else "no rows"
         tell(*describe_fit(model), f"Wrote {output}, which holds {held}.")
@@ -99,7 +100,7 @@ def _fit_here(
     tell: Callable[..., None],
 ) -> "BaseCompleter":
     from catmc.cli.summary import describe_file
-    from catmc.completers.memory import check_reading
+    from catmc.methods.factors.memory import check_reading
 
     # Parquet says how many lines it has, so a job that is far too large need not be read.
     if source.long and (source.file.endswith(".parquet") or Path(source.file).is_dir()):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from catmc.cli.console import printable, session, shorten
-from catmc.cli.source import Source, check_outputs, reads_data
+from catmc.cli.outputs import check_outputs
+from catmc.cli.source import Source, reads_data
 
 if TYPE_CHECKING:
     from catmc.schema.accounts import Account

@@ -110,7 +110,7 @@ def plan(
     }
     with session(source.quiet) as tell:
         from catmc import theory
-        from catmc.theory.curve import checked_target
+        from catmc.theory.planning.curve import checked_target
 
         if target:
             checked_target(target)

@@ -1,6 +1,5 @@
 """`catmc predict`: chosen cells, from a saved model."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
@@ -12,11 +11,13 @@ from typer import Argument, Option
 from catmc.cli import options
 from catmc.cli.console import counted, session
 from catmc.cli.fit import Scheduler
-from catmc.cli.source import check_outputs, split_names
+from catmc.cli.outputs import check_outputs
+from catmc.cli.source import split_names
 from catmc.errors import InputError
 
 if TYPE_CHECKING:
-    from catmc.completers.predictor import Predictor
+    from catmc.data.vocabulary import Vocabulary
+    from catmc.estimators.base import BaseCompleter
     from catmc.files import Document
 
 # An Arrow table of predictions, and the ids of rows and of columns that the fit did not see.
@@ -47,19 +48,21 @@ def predict(
     """Predict chosen cells, with the probability of every category."""
     check_outputs([output], [model, cells])
     with session(quiet) as tell, ExitStack() as stack:
-        from catmc.completers.recipes import load
+        from catmc.estimators.recipes import load
         from catmc.files import ReadOptions, open_document, writing
         from catmc.files.partitions import PartitionedDocument, save_tables
 
-        completer: Predictor
         if scheduler is None:
             completer = load(model, n_jobs=threads)
             document = open_document(cells, ReadOptions(header, encoding))
-            blocks = _blocks(completer, document, _positions(completer, document, long), rule)
+            fitted, positions = completer.observations_, _positions(completer, document, long)
+            blocks = _blocks(
+                completer, _ids(document, positions, fitted.rows, fitted.columns), rule
+            )
         else:
-            from catmc.cli.cluster import connected, open_model
+            from catmc.cluster.connection import connected
 
-            completer, whole = open_model(model), PartitionedDocument.open(cells)
+            completer, whole = load(model, rows=[]), PartitionedDocument.open(cells)
             asked = Path(model).resolve(), tuple(_positions(completer, whole, long)), rule
             cluster = stack.enter_context(connected(scheduler))
             blocks = chain.from_iterable(cluster.stream(_part, whole.parts(), *asked))
@@ -68,7 +71,7 @@ def predict(
         tell(f"Predicted {counted(count, 'cell')}.", *remarks)
 
 
-def _positions(completer: "Predictor", document: "Document", long: str | None) -> list[int]:
+def _positions(completer: "BaseCompleter", document: "Document", long: str | None) -> list[int]:
     fitted = completer.observations_
     names = [fitted.rows.name or "row", fitted.columns.name or "column"]
     if long is not None:  # the same --long as for `fit` will do
@@ -86,9 +89,11 @@ def _positions(completer: "Predictor", document: "Document", long: str | None) -
     return [0, 1]
 
 
-def _tables(completer: "Predictor", blocks: Iterator[Block]) -> Iterator[Any]:
+def _tables(completer: "BaseCompleter", blocks: Iterator[Block]) -> Iterator[Any]:
     """The blocks' tables, with the same columns throughout, and then one warning for them all."""
     import pyarrow as pa
+
+    from catmc.estimators.cells import warn_unseen
 
     rows, columns, held = set(), set(), []
     for table, unseen_rows, unseen_columns in blocks:
@@ -100,63 +105,49 @@ def _tables(completer: "Predictor", blocks: Iterator[Block]) -> Iterator[Any]:
             yield table
     if held:
         yield pa.concat_tables(held, promote_options="default")
-    if rows or columns:
-        warnings.warn(
-            f"{len(rows):,} row ids and {len(columns):,} column ids were not seen in fitting; "
-            "their cells are predicted from the prior.",
-            stacklevel=2,
-        )
+    warn_unseen(list(rows), list(columns), stacklevel=2)
 
 
 def _part(document: "Document", model: Path, positions: Sequence[int], rule: Any) -> list[Block]:
     """A worker's task."""
-    from catmc.cli.cluster import open_model
+    from catmc.estimators.recipes import load
+    from catmc.estimators.saving import saved_row_ids
 
-    return list(_blocks(open_model(model), document, positions, rule))
+    columns = load(model, rows=[]).observations_.columns
+    ids = _ids(document, positions, saved_row_ids(model), columns)
+    return list(_blocks(load(model, n_jobs=1, rows=ids[0][0].ids), ids, rule))
 
 
-def _blocks(
-    completer: "Predictor", document: "Document", positions: Sequence[int], rule: Any
-) -> Iterator[Block]:
-    """The predictions for the document's lines, in order."""
+def _ids(document: "Document", positions: Sequence[int], *fitted: "Vocabulary") -> list[Any]:
+    """Read the document's row and column ids, typed as the fitted ones are."""
+    from catmc.files.long import read_ids
+
+    sides = zip(positions, document.columns(positions), fitted, strict=True)
+    return [read_ids(document, document.names[at], column, like) for at, column, like in sides]
+
+
+def _blocks(completer: "BaseCompleter", ids: list[Any], rule: Any) -> Iterator[Block]:
+    """Predict the lines that have these ids, in order."""
     import numpy as np
 
-    from catmc.data.scale import worth_of
     from catmc.files import listings
-    from catmc.files.long import read_ids
-    from catmc.kernels.pool import open_pool
-    from catmc.model import rules
 
-    fitted, model = completer.observations_, completer.model_
-    (row_ids, rows), (column_ids, columns) = (
-        read_ids(document, document.names[position], column, like)
-        for position, column, like in zip(
-            positions, document.columns(positions), (fitted.rows, fitted.columns), strict=True
-        )
-    )
-    own_rows = fitted.rows.positions(row_ids.ids, "row")
-    own_columns = completer._fit.columns.locate(column_ids.ids)
+    fitted, ((row_ids, rows), (column_ids, columns)) = completer.observations_, ids
+    own_rows, own_columns = completer.locate(row_ids.ids, column_ids.ids)
     unseen = row_ids.ids[own_rows < 0].tolist(), column_ids.ids[own_columns < 0].tolist()
-    row_names, column_names = (
-        listings.take(ids.ids, np.arange(len(ids))) for ids in (row_ids, column_ids)
-    )
+    row_names, column_names = (listings.take(side.ids, np.arange(len(side))) for side, _ in ids)
     labels = [scale.labels for scale in fitted.scales]
-    width, numeric = max(map(len, labels)), all(s.numbers is not None for s in fitted.scales)
-    worth = worth_of(fitted.scales, width)
 
-    step = max(1, _BLOCK // width if len(labels) == 1 else len(rows))
+    step = max(1, _BLOCK // len(labels[0]) if len(labels) == 1 else len(rows))
     for first in range(0, max(len(rows), 1), step):
         here, there = rows[first : first + step], columns[first : first + step]
-        with open_pool(completer.n_jobs) as pool:
-            chances = model.probabilities(own_rows[here], own_columns[there], pool)[:, :width]
-        scales = model.layout.scales_of(own_columns[there])
-        categories = rules.decide(chances, str(rule), model.layout.ordered[scales])  # type: ignore[arg-type]
+        found = completer.predictions_at(own_rows[here], own_columns[there])
         places = {
             fitted.rows.name or "row": row_names.take(here),
             fitted.columns.name or "column": column_names.take(there),
         }
-        table = listings.chances(places, "prediction", labels, scales, categories, chances)
-        if numeric:
-            expected = np.einsum("ck,ck->c", chances, worth[scales]).round(6)
-            table = table.add_column(4, "expected", [expected])
+        decided = found.scales, found.codes(rule), found.probabilities
+        table = listings.with_probabilities(places, "prediction", labels, *decided)
+        if all(scale.numbers is not None for scale in fitted.scales):
+            table = table.add_column(4, "expected", [found.expected().round(6)])
         yield table, *(([], []) if first else unseen)

@@ -6,7 +6,6 @@ import inspect
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -16,11 +15,11 @@ from catmc.cli.console import progress_bar
 from catmc.errors import InputError
 
 if TYPE_CHECKING:
-    from catmc.completers.base import BaseCompleter
-    from catmc.data.observations import Observations
+    from catmc.estimators.base import BaseCompleter
     from catmc.files import Document
     from catmc.files.long import LongData
-    from catmc.schema import Reading
+    from catmc.schema import EncodedTable
+    from catmc.schema.observations import Observations
 
 
 @dataclass(frozen=True)
@@ -28,18 +27,18 @@ class Data:
     """A file, read as a table or as one line per cell."""
 
     document: "Document"
-    content: "Reading | LongData"
+    content: "EncodedTable | LongData"
 
     @property
     def observations(self) -> "Observations":
         return self.content.observations
 
     @property
-    def fittable(self) -> "Reading | Observations":
+    def fittable(self) -> "EncodedTable | Observations":
         """What a completer's `fit` takes."""
-        from catmc.schema import Reading
+        from catmc.schema import EncodedTable
 
-        return self.content if isinstance(self.content, Reading) else self.observations
+        return self.content if isinstance(self.content, EncodedTable) else self.observations
 
 
 @dataclass(frozen=True)
@@ -110,15 +109,29 @@ class Source:
         read = read_table if need_cells else survey_table
         return Data(document, read(frame, self.schema, missing))
 
+    def partitions(self) -> Any:
+        """Describe the file as Parquet for a cluster's workers to read."""
+        from catmc.cluster.parquet import ParquetRatings
+        from catmc.files.partitions import PartitionedDocument
+        from catmc.schema import Schema
+        from catmc.schema.naming import stated_columns
+
+        document = PartitionedDocument.open(self.file)
+        if self.wide or (self.long is None and len(document.names) != 3):
+            raise InputError("--scheduler fits one line per cell. Add --long ROW,COLUMN,VALUE.")
+        positions = document.cell_positions(split_names(self.long or "1,2,3", "ROW,COLUMN,VALUE"))
+        stated = stated_columns(document.names, Schema.of(self.schema), self.missing or ())
+        return ParquetRatings.open(document, positions, stated[positions[2]], self.duplicates.value)
+
     def fit(
         self,
-        data: "Reading | Observations",
+        data: "EncodedTable | Observations",
         method: str,
         settings: dict[str, Any] | None = None,
         **features: Any,
     ) -> "BaseCompleter":
         """Fit, with a progress bar. `settings` are further options of the method's class."""
-        from catmc.completers.recipes import make_completer
+        from catmc.estimators.recipes import make_completer
 
         completer = make_completer(
             str(method), random_state=self.seed, n_jobs=self.threads, **settings or {}
@@ -153,28 +166,8 @@ def split_names(text: str, form: str) -> list[str]:
     return names
 
 
-def check_outputs(outputs: list[str | None], inputs: list[str | None], remedy: str = "") -> None:
-    """Refuse, before any work, an output that cannot be written or that is another file here."""
-    taken = [Path(path) for path in inputs if path not in (None, "-") and path]
-    if outputs.count("-") > 1:
-        raise InputError("Only one output can go to standard output. Name a file with -o.")
-    for output in (Path(path) for path in outputs if path is not None and path != "-"):
-        if output.is_dir():
-            raise InputError(f"{output} is a folder. Give the name of a file.")
-        if not output.resolve().parent.is_dir():
-            raise InputError(f"The folder of {output} does not exist. Create it first.")
-        for other in taken:
-            both = output.is_file() and other.is_file()
-            if output.samefile(other) if both else output.resolve() == other.resolve():
-                raise InputError(
-                    f"Writing {output} would replace a file that this command also uses. "
-                    f"Choose another name{remedy}."
-                )
-        taken.append(output)
-
-
 def _refuse_long(document: "Document", columns: list[Any]) -> None:
-    from catmc.files.long import long_columns
+    from catmc.schema.long_shape import long_columns
 
     positions = long_columns(document.names, columns)
     if positions is not None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from catmc.cli.console import counted, shorten
 from catmc.cli.source import Data
-from catmc.completers.base import BaseCompleter
 from catmc.files.long import LongData
 from catmc.schema.accounts import Account
 
@@ -25,22 +24,6 @@ def describe_file(data: Data) -> list[str]:
     else:
         shape = f"{counted(document.row_count, 'row')}, {counted(len(document.names), 'column')}"
     return [f"Read {document.name}: {shape}.", *(f"  {remark}" for remark in document.remarks)]
-
-
-def describe_fit(model: BaseCompleter) -> list[str]:
-    """The held-out scores beside the baseline, and why the fit stopped if that matters."""
-    held, lines = model.held_out_, []
-    if held is not None:
-        lines.append(
-            f"Accuracy on {counted(held.cells, 'held-out cell')}: {held.accuracy:.1%}, against "
-            f"{held.baseline_accuracy:.1%} for each column's commonest answer "
-            f"(log loss {held.log_loss:.3f} against {held.baseline_log_loss:.3f})."
-        )
-    else:
-        lines.append("No cells were held out; `catmc evaluate` measures the accuracy.")
-    if model.report_.status != "converged":
-        lines.append(model.report_.message)
-    return lines
 
 
 def describe_fills(

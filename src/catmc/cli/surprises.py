@@ -6,7 +6,8 @@ from typer import Option
 
 from catmc.cli import options
 from catmc.cli.console import session
-from catmc.cli.source import Source, check_outputs, reads_data
+from catmc.cli.outputs import check_outputs
+from catmc.cli.source import Source, reads_data
 
 
 @reads_data
@@ -21,14 +22,14 @@ def surprises(
     with session(source.quiet) as tell:
         from catmc.cli.summary import describe_file
         from catmc.files import save_table, writing
-        from catmc.schema import Reading
+        from catmc.schema import EncodedTable
 
         data = source.load()
         tell(*describe_file(data))
         model = source.fit(data.fittable, method)
         tell("Scoring each cell by a fit that did not see it.")
         table = model.surprises(count)
-        if isinstance(data.content, Reading):
+        if isinstance(data.content, EncodedTable):
             table = table.add_column(1, "line", [data.document.lines(table["row"].to_numpy())])
         with writing(output) as path:
             remarks = save_table(table, path)

@@ -9,11 +9,10 @@ from typer import Option
 from catmc.cli import options
 from catmc.cli.console import counted, session
 from catmc.cli.fit import Scheduler
-from catmc.cli.source import check_outputs
+from catmc.cli.outputs import check_outputs
 from catmc.errors import InputError
 
 if TYPE_CHECKING:
-    from catmc.completers.predictor import Predictor
     from catmc.data.vocabulary import Vocabulary
 
 _TASK_CELLS = 1 << 29  # rows times columns that a worker ranks in one task, in a few seconds
@@ -40,40 +39,40 @@ def top(
     """List each row's best unobserved columns, by expected value."""
     check_outputs([output], [model, rows, candidates])
     with session(quiet) as tell, ExitStack() as stack:
-        from catmc.completers.recipes import load
+        from catmc.data.vocabulary import as_ids
+        from catmc.estimators.recipes import load
+        from catmc.estimators.saving import saved_row_ids
         from catmc.files import writing
         from catmc.files.partitions import save_tables
 
-        completer: Predictor
-        if scheduler is None:
-            completer = load(model, n_jobs=threads)
-        else:
-            from catmc.cli.cluster import connected, open_model
-
-            completer, cluster = open_model(model), stack.enter_context(connected(scheduler))
+        completer = load(model, n_jobs=threads, rows=None if scheduler is None else [])
         fitted = completer.observations_
-        if not len(fitted.rows) and rows is None:
+        known = fitted.rows if scheduler is None else saved_row_ids(model)
+        if not len(known) and rows is None:
             raise InputError(f"{model} was saved without its rows. Fit it again with --rows.")
-        wanted, among = _listed_ids(rows, fitted.rows), _listed_ids(candidates, fitted.columns)
-        if scheduler is None or wanted is not None:
+        wanted, among = _listed_ids(rows, known), _listed_ids(candidates, fitted.columns)
+        if scheduler is None:
             tables: Any = [completer.top(count, wanted, among, min_count)]
         else:
+            from catmc.cluster.connection import connected
+
+            cluster = stack.enter_context(connected(scheduler))
+            ids = known.ids.tolist() if wanted is None else list(dict.fromkeys(wanted.tolist()))
             step = max(1, _TASK_CELLS // max(len(fitted.columns), 256 * count))
-            spans = [slice(first, first + step) for first in range(0, len(fitted.rows), step)]
+            parts = [as_ids(ids[first : first + step]) for first in range(0, len(ids), step)]
             asked = cluster.send((Path(model).resolve(), count, among, min_count))
-            tables = cluster.stream(_some_rows, spans, asked)
+            tables = cluster.stream(_some_rows, parts, asked)
         with writing(output) as path:
             lines, remarks = save_tables(tables, path)
         tell(f"Listed {counted(lines, 'cell')}.", *remarks)
 
 
-def _some_rows(span: slice, asked: tuple[Path, int, Any, int | None]) -> Any:
+def _some_rows(ids: Any, asked: tuple[Path, int, Any, int | None]) -> Any:
     """A worker's task."""
-    from catmc.cli.cluster import open_model
+    from catmc.estimators.recipes import load
 
     path, count, among, min_count = asked
-    completer = open_model(path)
-    return completer.top(count, completer.observations_.rows.ids[span], among, min_count)
+    return load(path, n_jobs=1, rows=ids).top(count, ids, among, min_count)
 
 
 def _listed_ids(path: str | None, known: "Vocabulary") -> Any:

@@ -1,1 +1,1 @@
-"""Scales, id vocabularies and observed cells."""
+"""Scales, id vocabularies, frames, the data that a method fits, and its splits."""

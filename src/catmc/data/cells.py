@@ -1,15 +1,16 @@
 """Observed cells as positions and category codes: all that a solver sees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from catmc.kernels.compressed import Compressed, group, pointers_of, transpose
-from catmc.kernels.jit import Array
-from catmc.kernels.pool import balanced_edges
+from catmc.runtime.compressed import Compressed, group, pointers_of, transpose
+from catmc.runtime.jit import Array
+from catmc.runtime.pool import balanced_edges
+from catmc.runtime.record import Fields, Record
 
 _BAND_CELLS = 1 << 18
 
@@ -28,6 +29,19 @@ class Layout:
         """One declared scale for every column."""
         one = np.ones(1, bool)
         return cls(np.zeros(columns, np.int32), np.array([levels], np.int32), one & ordered, one)
+
+    def record(self) -> Fields:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        levels = record.indices("levels", range(1, 1 << 15), None)
+        return cls(
+            record.indices("column_scale", range(len(levels)), None),
+            levels,
+            record.array("ordered", bool, len(levels)),
+            record.array("declared", bool, len(levels)),
+        )
 
     @cached_property
     def column_levels(self) -> Array:
@@ -95,6 +109,12 @@ class Cells:
         values = codes[seen].astype(layout.code_type)
         return cls(Compressed(pointers_of(seen.sum(axis=1)), columns, values), layout)
 
+    @classmethod
+    def empty(cls, n_rows: int, layout: Layout) -> Self:
+        """Rows with nothing observed."""
+        nothing = np.zeros(0, np.int32), np.zeros(0, layout.code_type)
+        return cls(Compressed(np.zeros(n_rows + 1, np.int64), *nothing), layout)
+
     def __len__(self) -> int:
         return len(self.by_row.indices)
 
@@ -144,11 +164,16 @@ class Cells:
 
     def take_rows(self, rows: Array) -> Self:
         """A matrix of just these rows, in this order."""
-        pointers, indices, values = self.by_row
+        taken, places = self.places_of(rows)
+        _, indices, values = self.by_row
+        return replace(self, by_row=Compressed(taken, indices[places], values[places]))
+
+    def places_of(self, rows: Array) -> tuple[Array, Array]:
+        """Return the pointers of a matrix of just these rows, and where its cells lie here."""
+        pointers = self.by_row.pointers
         counts = pointers[rows + 1] - pointers[rows]
         taken = pointers_of(counts)
-        places = np.repeat(pointers[rows] - taken[:-1], counts) + np.arange(taken[-1])
-        return replace(self, by_row=Compressed(taken, indices[places], values[places]))
+        return taken, np.repeat(pointers[rows] - taken[:-1], counts) + np.arange(taken[-1])
 
     def append_rows(self, other: "Cells") -> Self:
         """These rows, then the other's."""
@@ -159,17 +184,6 @@ class Cells:
             np.concatenate([mine.values, theirs.values]),
         )
         return replace(self, by_row=joined)
-
-    def pick(self, count: int, rng: np.random.Generator) -> Array:
-        """A boolean mark on `count` cells, at random."""
-        marked = np.zeros(len(self), bool)
-        marked[rng.choice(len(self), count, replace=False, shuffle=False)] = True
-        return marked
-
-    def split(self, count: int, rng: np.random.Generator) -> tuple[Self, Self]:
-        """The cells that stay, and `count` cells held out at random."""
-        held = self.pick(count, rng)
-        return self.select(~held), self.select(held)
 
     def category_counts(self) -> Array:
         """(all categories,) how often each column shows each category; see `Layout.starts`."""

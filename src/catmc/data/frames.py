@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 
 # A column with more distinct values than this is judged by its first ones.
 SAMPLE = 5000
@@ -57,6 +57,41 @@ class Column:
     @cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.distinct))
+
+    @classmethod
+    def tallied(cls, distinct: list[Any], counts: Array, ordered: bool | None) -> "Column":
+        """A column of which only the distinct values and their counts are known."""
+        column = cls(distinct, np.arange(len(distinct)), ordered)
+        vars(column)["counts"] = counts
+        return column
+
+    def factorize(self) -> tuple[Array, Array]:
+        """Return the sorted values in use, and each row's position among them, or -1 if null."""
+        distinct = self.distinct
+        typed = isinstance(distinct, pa.Array) and pa.types.is_integer(distinct.type)
+        if typed and not distinct.null_count and self.ordered is None:
+            labels, places = np.unique(np.from_dlpack(distinct), return_inverse=True)
+        else:
+            values = self.values
+            if self.ordered is not None:  # its type may list levels that no row holds
+                values = [v if n else None for v, n in zip(values, self.counts, strict=True)]
+            labels, places = sort_objects(values)
+        return labels, places.astype(np.int32)[self.codes]
+
+
+def sort_objects(values: Sequence[Any]) -> tuple[Array, Array]:
+    """Return the sorted distinct values, and each one's position among them, or -1 if null."""
+    distinct = {value for value in values if value is not None and value == value}
+    labels = sorted(distinct, key=lambda label: (isinstance(label, str), label))
+    index = {label: code for code, label in enumerate(labels)}
+    codes = np.fromiter((index.get(value, -1) for value in values), np.int32, len(values))
+    return np.fromiter(map(whole_if_possible, labels), object, len(labels)), codes
+
+
+def whole_if_possible(label: Any) -> Any:
+    """Return 3 for 3.0: a column of whole numbers turns to floats as soon as it has a hole."""
+    label = label.item() if isinstance(label, np.generic) else label
+    return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 class Nested(tuple[str]):
@@ -106,7 +141,7 @@ def as_frame(table: Any) -> Frame:
         return PandasFrame(table)
     if isinstance(table, getattr(sys.modules.get("polars"), "DataFrame", ())):
         return PolarsFrame(table)
-    if type(table).__module__.startswith(("dask", "catmc.data.partitioned")):
+    if type(table).__module__.startswith(("dask", "catmc.schema.partitioned")):
         raise InputError(
             "Only Completer().fit takes a Dask dataframe, of one line per cell. For anything "
             "else, call its compute() first."
@@ -186,7 +221,7 @@ def _compact(codes: Array, count: int) -> Array:
     return codes.astype(np.uint8 if count <= 256 else np.uint16 if count <= 65536 else np.int32)
 
 
-def _encode_numpy(cells: Array) -> Column:
+def encode_numpy(cells: Array) -> Column:
     if cells.dtype.kind == "f" and cells.dtype.itemsize not in (4, 8):
         cells = cells.astype(np.float64)
     return encode(to_arrow(cells)) if cells.dtype.kind in "iuf" else encode_objects(cells.tolist())
@@ -217,7 +252,7 @@ class ArrayFrame(Frame):
             block = self.array[:, first : first + step]
             if isinstance(block, np.ma.MaskedArray):
                 block = np.where(np.ma.getmaskarray(block), np.array(None), block.data)
-            yield from map(_encode_numpy, np.ascontiguousarray(block.T))
+            yield from map(encode_numpy, np.ascontiguousarray(block.T))
 
     def changed(self, changes: Changes) -> Array:
         values = list({value for change in changes.values() for value in change.values})
@@ -303,17 +338,7 @@ class PandasFrame(Frame):
         return self.frame.index if self.frame.index.is_unique else super().row_ids()
 
     def columns(self) -> Iterator[Column]:
-        for series in self.series:
-            if series.dtype.name == "category":
-                levels = [*map(_plain, series.dtype.categories.tolist()), None]
-                codes = series.array.codes.astype(np.int32) % len(levels)
-                yield Column(levels, _compact(codes, len(levels)), bool(series.dtype.ordered))
-            elif not isinstance(series.dtype, np.dtype):
-                yield _encode_extension(series)
-            elif series.dtype.kind in "mM":
-                yield encode(pa.array(series))
-            else:
-                yield _encode_numpy(series.to_numpy())
+        return map(_encode_series, self.series)
 
     def changed(self, changes: Changes) -> Any:
         pandas, columns = sys.modules["pandas"], dict(enumerate(self.series))
@@ -327,7 +352,20 @@ class PandasFrame(Frame):
         return result
 
 
-def _encode_extension(series: Any) -> Column:
+def named_columns(table: Any, names: Sequence[Any]) -> list[Column]:
+    """Return just these columns of a pandas, polars or pyarrow frame."""
+    if hasattr(table, "iloc"):
+        return [_encode_series(table[name]) for name in names]
+    return list(as_frame(table.select(list(names))).columns())
+
+
+def _encode_series(series: Any) -> Column:
+    if series.dtype.name == "category":
+        levels = [*map(_plain, series.dtype.categories.tolist()), None]
+        codes = series.array.codes.astype(np.int32) % len(levels)
+        return Column(levels, _compact(codes, len(levels)), bool(series.dtype.ordered))
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM":
+        return encode_numpy(series.to_numpy())
     try:
         return encode(pa.array(series))
     except (pa.ArrowException, TypeError):  # sparse, and others that Arrow does not know

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 
 MAX_LEVELS = 2000
 
@@ -40,13 +40,13 @@ class Scale:
         return np.array([index.get(label, -1) for label in labels], np.int16)
 
 
-def worth_of(scales: Sequence[Scale], width: int, ranks: bool = False) -> Array:
+def category_values(scales: Sequence[Scale], width: int, ranks: bool = False) -> Array:
     """(scales, width) the number that each category stands for, and NaN for text.
 
     With `ranks`, ordered text counts 1, 2, 3 and so on.
     """
-    worth = np.zeros((len(scales), width))
-    for line, scale in zip(worth, scales, strict=True):
+    values = np.zeros((len(scales), width))
+    for line, scale in zip(values, scales, strict=True):
         fallback = np.arange(1, len(scale) + 1) if ranks and scale.ordered else np.nan
         line[: len(scale)] = fallback if scale.numbers is None else scale.numbers
-    return worth
+    return values

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 
 
 def as_ids(ids: Any) -> Array:

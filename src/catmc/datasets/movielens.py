@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyarrow import csv
 
-from catmc.data.atomic import atomic_path
 from catmc.errors import InputError
+from catmc.runtime.atomic import atomic_path
 
 SOURCE = "https://files.grouplens.org/datasets/movielens"
 MAX_BYTES = 64 << 20  # the largest ratings file has 25 MB

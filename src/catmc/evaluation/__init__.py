@@ -9,7 +9,8 @@ from catmc.evaluation.plots import (
     plot_link,
     plot_reliability,
 )
-from catmc.evaluation.results import CategoryScores, ColumnScores, Evaluation
+from catmc.evaluation.report import Evaluation
+from catmc.evaluation.results import CategoryScores, ColumnScores
 from catmc.evaluation.run import evaluate
 from catmc.evaluation.scoring import Calibration, Scores
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from catmc.errors import require
 from catmc.evaluation import views
-from catmc.evaluation.results import SHORT_NAME, Evaluation, one_line
+from catmc.evaluation.results import SHORT_NAME, Results, one_line
 from catmc.evaluation.splits import observations_of
-from catmc.kernels.jit import Array
-from catmc.schema import Reading
+from catmc.runtime.jit import Array
+from catmc.schema import EncodedTable
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9782d", "#8a9099"
 MOST_COLUMNS = 60  # that are named in one picture
 _MOST_CATEGORIES = 10
 
 
-def plot_holes(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_holes(evaluation: Results, ax: Any = None) -> Any:
     """Where cells are unknown."""
     ax = _axes(ax)
     observations, pattern = observations_of(evaluation.data), views.hole_pattern(evaluation)
@@ -26,7 +26,7 @@ def plot_holes(evaluation: Evaluation, ax: Any = None) -> Any:
     image = ax.imshow(pattern, "Blues", aspect="auto", interpolation="none", extent=extent)
     image.set_clim(0, pattern.max() or 1)
     ax.figure.colorbar(image, ax=ax, label="share unknown", format=_percent)
-    if not isinstance(evaluation.data, Reading):
+    if not isinstance(evaluation.data, EncodedTable):
         ax.set(xlabel="columns, busiest first", ylabel="rows, busiest first")
     elif columns > MOST_COLUMNS:
         ax.set(xlabel="columns", ylabel="rows")
@@ -36,7 +36,7 @@ def plot_holes(evaluation: Evaluation, ax: Any = None) -> Any:
     return ax
 
 
-def plot_accuracy(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_accuracy(evaluation: Results, ax: Any = None) -> Any:
     """Each column's held-out accuracy, with two standard errors, against the baseline's."""
     ax = _axes(ax)
     tested = [scores for scores in evaluation.columns if scores.model.cells]
@@ -65,7 +65,7 @@ def plot_accuracy(evaluation: Evaluation, ax: Any = None) -> Any:
     return ax
 
 
-def plot_reliability(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_reliability(evaluation: Results, ax: Any = None) -> Any:
     """How often the most probable category is right, against its stated probability."""
     ax = _axes(ax)
     _, _, stated, right, cells = evaluation.calibration
@@ -81,7 +81,7 @@ def plot_reliability(evaluation: Evaluation, ax: Any = None) -> Any:
     return ax
 
 
-def plot_distribution(evaluation: Evaluation, column: Any, ax: Any = None) -> Any:
+def plot_distribution(evaluation: Results, column: Any, ax: Any = None) -> Any:
     """A column's observed shares beside those of its holes: as filled, and as drawn on average."""
     ax, place = _axes(ax), views.position_of(evaluation, column)
     shares = views.distributions(evaluation, place)
@@ -97,15 +97,15 @@ def plot_distribution(evaluation: Evaluation, column: Any, ax: Any = None) -> An
     return ax
 
 
-def plot_link(evaluation: Evaluation, column: Any, ax: Any = None) -> Any:
+def plot_link(evaluation: Results, column: Any, ax: Any = None) -> Any:
     """The fitted probability of each of a column's categories, against the hidden score."""
     ax, place = _axes(ax), views.position_of(evaluation, column)
-    scores, chances = views.link_curves(evaluation, place)
-    kept, labels = _commonest(evaluation, place, chances.mean(axis=0))
+    scores, probabilities = views.link_curves(evaluation, place)
+    kept, labels = _commonest(evaluation, place, probabilities.mean(axis=0))
     colours = require("matplotlib", "report").colormaps
     if observations_of(evaluation.data).scale_of(place).ordered:
         ax.set_prop_cycle(color=colours["viridis"](np.linspace(0, 0.9, len(kept))))
-    lines = ax.plot(scores, chances[:, kept], marker="." if np.ptp(scores) == 0 else "")
+    lines = ax.plot(scores, probabilities[:, kept], marker="." if np.ptp(scores) == 0 else "")
     ax.set(xlabel="hidden score", ylim=(0, 1))
     ax.yaxis.set_major_formatter(_percent)
     _name(ax, evaluation, place)
@@ -113,7 +113,7 @@ def plot_link(evaluation: Evaluation, column: Any, ax: Any = None) -> Any:
     return ax
 
 
-def plot_column_map(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_column_map(evaluation: Results, ax: Any = None) -> Any:
     """The busiest columns, close together when one predicts the other; no unpredictable ones."""
     ax, places = _axes(ax), views.mapped_columns(evaluation)
     ax.set_axis_off()
@@ -132,7 +132,7 @@ def plot_column_map(evaluation: Evaluation, ax: Any = None) -> Any:
     return ax
 
 
-def plot_convergence(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_convergence(evaluation: Results, ax: Any = None) -> Any:
     """What the solver watched, at each iteration."""
     ax, report = _axes(ax), evaluation.completer.report_
     trace = np.array(report.trace)
@@ -151,7 +151,7 @@ def _axes(ax: Any) -> Any:
     return ax
 
 
-def _name(ax: Any, evaluation: Evaluation, place: int) -> None:
+def _name(ax: Any, evaluation: Results, place: int) -> None:
     name = evaluation.column_names[place]
     text = one_line(f"column {name}" if name.isdecimal() else name, 78)
     ax.set_title("\n".join(_labels(textwrap.wrap(text, 30), 30)), size=8, weight="bold")
@@ -177,7 +177,7 @@ def _labels(labels: Any, most: int) -> list[str]:
     return [one_line(label, most).replace("$", r"\$") for label in labels]
 
 
-def _commonest(evaluation: Evaluation, place: int, shares: Array) -> tuple[Array, list[str]]:
+def _commonest(evaluation: Results, place: int, shares: Array) -> tuple[Array, list[str]]:
     """The codes and labels of as many of a column's categories as a small picture can hold."""
     kept = np.sort(np.argsort(-shares, kind="stable")[:_MOST_CATEGORIES])
     labels = observations_of(evaluation.data).scale_of(place).labels

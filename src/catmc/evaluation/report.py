@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.atomic import atomic_path
 from catmc.errors import require
 from catmc.evaluation import plots, views
-from catmc.evaluation.results import Evaluation, one_line
+from catmc.evaluation.results import Results, one_line
 from catmc.evaluation.splits import observations_of
-from catmc.schema import Reading
+from catmc.runtime.atomic import atomic_path
+from catmc.schema import EncodedTable
 from catmc.version import __version__
 
 _PANELS = 9
@@ -31,13 +31,21 @@ _STYLE = {
 }
 
 
+class Evaluation(Results):
+    """Held-out scores of a method, beside those of each column's own frequencies."""
+
+    def report(self, path: str | Path, *, title: str = "catmc report") -> None:
+        """Write one self-contained HTML page. It shows no row's id or answers."""
+        _write_report(self, path, title)
+
+
 def check_report_extra() -> None:
     """Fail now, and not after the fit, if the page cannot be written."""
     require("jinja2", "report")
     require("matplotlib", "report")
 
 
-def write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
+def _write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
     jinja2, style = require("jinja2", "report"), require("matplotlib.style", "report")
     observations = observations_of(evaluation.data)
     with atomic_path(path) as scratch:
@@ -58,7 +66,7 @@ def write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
             shape=observations.shape,
             known=len(observations),
             holes=int(evaluation.data.holes.sum())
-            if isinstance(evaluation.data, Reading)
+            if isinstance(evaluation.data, EncodedTable)
             else None,
             fit=evaluation.completer.report_,
             pictures=pictures,
@@ -72,7 +80,7 @@ def _pictures(evaluation: Evaluation) -> dict[str, str | None]:
     data, observations = evaluation.data, observations_of(evaluation.data)
     count, ids = observations.shape[1], observations.columns.ids
     busiest = emptiest = views.busiest_columns(observations.cells, _PANELS)
-    if isinstance(data, Reading):
+    if isinstance(data, EncodedTable):
         holes = data.holes.sum(axis=0)
         emptiest = np.argsort(-holes, kind="stable")[:_PANELS]
         emptiest = np.sort(emptiest[holes[emptiest] > 0])

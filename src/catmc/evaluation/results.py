@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 from rich.cells import cell_len, set_cell_size
 
-from catmc.completers.base import BaseCompleter
+from catmc.estimators.base import BaseCompleter
 from catmc.evaluation.scoring import Calibration, Scores
 from catmc.evaluation.splits import Data
 
@@ -62,8 +61,8 @@ class CategoryScores:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
-    """Held-out scores of a method, beside those of each column's own frequencies."""
+class Results:
+    """The figures of an `Evaluation`, as numbers and as text."""
 
     protocol: str
     notes: tuple[str, ...]
@@ -92,12 +91,6 @@ class Evaluation:
     def columns_judged(self, verdict: Verdict) -> list[Any]:
         """The ids of the columns with this verdict."""
         return [scores.column for scores in self.columns if scores.verdict == verdict]
-
-    def report(self, path: str | Path, *, title: str = "catmc report") -> None:
-        """Write one self-contained HTML page. It shows no row's id or answers."""
-        from catmc.evaluation.report import write_report
-
-        write_report(self, path, title)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, for JSON."""

@@ -7,22 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from catmc.completers.base import BaseCompleter
-from catmc.completers.recipes import make_completer
-from catmc.completers.state import as_observations
-from catmc.data.observations import Observations
 from catmc.errors import InputError
+from catmc.estimators.base import BaseCompleter
+from catmc.estimators.recipes import make_completer
 from catmc.evaluation import scoring, splits
-from catmc.evaluation.results import CategoryScores, ColumnScores, Evaluation
+from catmc.evaluation.report import Evaluation
+from catmc.evaluation.results import CategoryScores, ColumnScores
 from catmc.evaluation.scoring import Calibration, Measures
 from catmc.evaluation.splits import Split, observations_of
-from catmc.kernels.jit import Array
-from catmc.kernels.pool import Pool, even_edges, open_pool
-from catmc.model import rules, scores
-from catmc.model.frequencies import FrequencyModel
-from catmc.options import seed_of
-from catmc.schema import Reading
-from catmc.solvers.monitor import Progress
+from catmc.methods import scores
+from catmc.methods.frequencies import FrequencyModel
+from catmc.options import RandomState, seed_of, share
+from catmc.runtime.jit import Array
+from catmc.runtime.monitor import Progress
+from catmc.runtime.pool import even_edges, open_pool
+from catmc.schema.observations import Observations
 
 _BLOCK = 1 << 18  # probabilities held at a time
 
@@ -33,13 +32,14 @@ def evaluate(
     *,
     holdout: float | None = None,
     folds: int | None = None,
+    split: str = "auto",
     method: str | BaseCompleter = "auto",
     level: float = 0.9,
     schema: Any = None,
     missing: Sequence[Any] = (),
     row_features: Any = None,
     column_features: Any = None,
-    random_state: int | None = 0,
+    random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Evaluation:
@@ -52,35 +52,30 @@ def evaluate(
     `method` is "auto", "convex", or a completer whose options are used; it is not changed.
     Features are as for `Completer.fit`.
     """
-    if not 0 < level < 1:
-        raise InputError(f"level is {level}; give a share between 0 and 1, such as 0.9.")
+    level = share("level", level, 0.9)
     if isinstance(method, str):
         method = make_completer(method, random_state=random_state, n_jobs=n_jobs)
-    source: splits.Data | None = data if isinstance(data, Reading) else as_observations(data)
-    if source is None:
-        source = method._read(data, schema, missing)
-    elif schema is not None or len(missing):
-        raise InputError("schema and missing apply to tables. For long data, use categories.")
+    source = method.read(data, schema, missing)
     # Not the completer's own stream, which would hold out related cells.
     protocol = splits.choose(
-        source, test, holdout, folds, np.random.default_rng([seed_of(random_state), 1])
+        source, test, holdout, folds, split, np.random.default_rng([seed_of(random_state), 1])
     )
 
     fit = partial(_fit, method, row_features=row_features, column_features=column_features)
 
     parts = []
-    for number, split in enumerate(protocol.splits):
+    for number, part in enumerate(protocol.splits):
 
         def report(stage: str, done: float, number: int = number) -> None:
             if progress is not None:
                 progress(stage, (number + done) / protocol.count)
 
-        if split.new_rows is not None and row_features is not None:
+        if part.new_rows is not None and row_features is not None:
             raise InputError(
                 "row_features do not cover a table of other rows. Use holdout or folds."
             )
-        completer = fit(split.train, progress=report)
-        parts += _score(completer, split, level)
+        completer = fit(part.train, progress=report)
+        parts += _score(completer, part, level)
     cells, ours, baseline = (_joined(column) for column in zip(*parts, strict=True))
     rows, everyone = cells["row"], np.zeros(len(cells["row"]), np.int8)
     observations = observations_of(source)
@@ -95,7 +90,7 @@ def evaluate(
         _by_category(observations, cells, ours, baseline),
         source,
         method.METHOD,
-        completer if split.train is source else partial(fit, source),
+        completer if part.train is source else partial(fit, source),
     )
 
 
@@ -111,28 +106,30 @@ def _score(
 ) -> list[tuple[Measures, Measures, Measures]]:
     """For each block of test cells: where they are, the model's losses and the baseline's."""
     train = observations_of(split.train)
-    layout, worth = train.cells.layout, scoring.ordered_worth(train.scales)
-    frequencies, calibration = FrequencyModel.fit(train.cells), completer._calibration()
+    layout, category_numbers = train.cells.layout, scoring.ordered_values(train.scales)
+    frequencies, completer = FrequencyModel.fit(train.cells), completer.calibrate()
     places = splits.fitted_positions(split, completer.observations_)
+    if split.new_rows is not None:
+        completer = completer.for_table(split.new_rows)
 
     def block(start: int, stop: int) -> tuple[Measures, Measures, Measures]:
         rows, columns, truth = (values[start:stop] for values in split[1:4])
-        columns, part = np.maximum(columns, -1), slice(start, stop)
-        chances = model.probabilities(places[0][part], places[1][part], Pool())[:, : layout.width]
-        values = worth[layout.scales_of(columns)]
-        ours = scoring.measure(chances, truth, values)
-        baseline = scoring.measure(frequencies.probabilities(rows, columns, Pool()), truth, values)
-        inside = rules.sets(chances, layout.is_ordered(columns), calibration, level)
+        found = completer.predictions_at(places[0][start:stop], places[1][start:stop])
+        columns, inside = np.maximum(columns, -1), found.in_set(level)
+        values = category_numbers[layout.scales_of(columns)]
+        ours = scoring.measure(found.probabilities, truth, values)
+        baseline = scoring.measure(frequencies.probabilities(columns), truth, values)
         ours["coverage"] = scores.of_truth(inside, truth)
         ours["set_size"] = inside.sum(axis=1, dtype=np.int16)
         ours["gain"] = baseline["log_loss"] - ours["log_loss"]
-        cells = {"row": rows, "column": columns, "truth": truth, "confidence": chances.max(axis=1)}
-        return cells, ours, baseline
+        confidence = found.probabilities.max(axis=1)
+        return (
+            {"row": rows, "column": columns, "truth": truth, "confidence": confidence},
+            ours,
+            baseline,
+        )
 
     with open_pool(completer.n_jobs) as pool:
-        model = completer.model_
-        if split.new_rows is not None:
-            model = model.fold_in(completer._fit.read(split.new_rows)[1], pool)
         return pool.blocks(block, even_edges(len(split.rows), _BLOCK // layout.width))
 
 

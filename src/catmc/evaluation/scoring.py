@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from catmc.data.scale import Scale, worth_of
-from catmc.kernels.jit import Array
-from catmc.model import rules, scores
+from catmc.data.scale import Scale, category_values
+from catmc.methods import rules, scores
+from catmc.runtime.jit import Array
 
 CALIBRATION_BINS = 15
 
@@ -59,21 +59,23 @@ class Calibration(NamedTuple):
         return cls(float(error), float(noise), stated, right, cells)
 
 
-def ordered_worth(scales: Sequence[Scale]) -> Array:
+def ordered_values(scales: Sequence[Scale]) -> Array:
     """(scales, width) the number that each category stands for; NaN on unordered scales."""
-    worth = worth_of(scales, max(map(len, scales)), ranks=True)
-    return np.where([[scale.ordered] for scale in scales], worth, np.nan)
+    category_numbers = category_values(scales, max(map(len, scales)), ranks=True)
+    return np.where([[scale.ordered] for scale in scales], category_numbers, np.nan)
 
 
-def measure(probabilities: Array, truth: Array, worth: Array) -> Measures:
-    """Each cell's losses, from its (cells, width) probabilities and category `worth`."""
-    likeliest, actual = rules.mode(probabilities), scores.of_truth(worth, truth)
+def measure(probabilities: Array, truth: Array, category_numbers: Array) -> Measures:
+    """Each cell's losses, from its (cells, width) probabilities and category `category_numbers`."""
+    likeliest, actual = rules.mode(probabilities), scores.of_truth(category_numbers, truth)
     return {
         "log_loss": scores.log_losses(probabilities, truth),
         "accuracy": likeliest == truth,
-        "mae": np.abs(scores.of_truth(worth, likeliest) - actual),
-        "mae_median": np.abs(scores.of_truth(worth, rules.median(probabilities)) - actual),
-        "rmse": (np.einsum("ck,ck->c", probabilities, worth) - actual) ** 2,
+        "mae": np.abs(scores.of_truth(category_numbers, likeliest) - actual),
+        "mae_median": np.abs(
+            scores.of_truth(category_numbers, rules.median(probabilities)) - actual
+        ),
+        "rmse": (np.einsum("ck,ck->c", probabilities, category_numbers) - actual) ** 2,
     }
 
 

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from catmc.completers.state import as_observations
-from catmc.data.observations import Observations
+from catmc.data import splitting
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
-from catmc.schema import Reading, reread_table
+from catmc.runtime.jit import Array
+from catmc.schema import EncodedTable, reread_table
+from catmc.schema.observations import Observations, as_observations
 
 DEFAULT_HOLDOUT = 0.2
 MAX_FOLDS = 100
 # Up to this many cells the default is five folds: one holdout would leave too few per column.
 _SMALL = 50_000
 
-Data = Reading | Observations
+Data = EncodedTable | Observations
 
 
 class Split(NamedTuple):
@@ -42,7 +42,7 @@ class Protocol:
 
 
 def observations_of(data: Data) -> Observations:
-    return data.observations if isinstance(data, Reading) else data
+    return data.observations if isinstance(data, EncodedTable) else data
 
 
 def fitted_positions(split: Split, fitted: Observations) -> tuple[Array, Array]:
@@ -59,9 +59,16 @@ def fitted_positions(split: Split, fitted: Observations) -> tuple[Array, Array]:
 
 
 def choose(
-    data: Data, test: Any, holdout: float | None, folds: int | None, rng: np.random.Generator
+    data: Data,
+    test: Any,
+    holdout: float | None,
+    folds: int | None,
+    kind: str,
+    rng: np.random.Generator,
 ) -> Protocol:
     """The protocol that the options ask for."""
+    if kind not in ("auto", "random"):
+        raise InputError(f"split is {kind!r}. Use 'auto' or 'random'.")
     if sum(option is not None for option in (test, holdout, folds)) > 1:
         raise InputError("Give only one of test, holdout and folds.")
     if test is not None:
@@ -73,13 +80,15 @@ def choose(
         share = DEFAULT_HOLDOUT if holdout is None else holdout
         if not 0 < share < 1:
             raise InputError(f"holdout is {share}; give a share between 0 and 1, such as 0.2.")
-        held = cells.pick(min(max(round(share * len(cells)), 1), len(cells) - 1), rng)
+        held = splitting.random_cells(
+            len(cells), min(max(round(share * len(cells)), 1), len(cells) - 1), rng
+        )
         description = f"{100 * share:g}% of the observed cells, held out at random"
         return Protocol(description, 1, iter([_hide(data, held)]))
     count, most = 5 if folds is None else folds, min(MAX_FOLDS, len(cells))
     if not 2 <= count <= most:
         raise InputError(f"folds is {count}; give a number from 2 to {most}.")
-    fold = rng.permutation(len(cells)) % count
+    fold = splitting.random_folds(len(cells), count, rng)
     splits = (_hide(data, fold == number) for number in range(count))
     return Protocol(f"every observed cell, held out in one of {count} folds", count, splits)
 
@@ -87,17 +96,17 @@ def choose(
 def _hide(data: Data, held: Array) -> Split:
     observations = observations_of(data)
     kept = observations.select(~held)
-    train = replace(data, observations=kept) if isinstance(data, Reading) else kept
+    train = replace(data, observations=kept) if isinstance(data, EncodedTable) else kept
     return Split(train, *observations.cells.select(held).triples())
 
 
 def _given(data: Data, test: Any, rng: np.random.Generator) -> Protocol:
     cells = as_observations(test)
     if cells is not None:
-        return _listed(data, cells)
-    if not isinstance(data, Reading):
+        return _listed(data, cells if cells.literal is None else cells.literal)
+    if not isinstance(data, EncodedTable):
         raise InputError("For long data, give the test cells as Observations or a sparse matrix.")
-    table = test if isinstance(test, Reading) else reread_table(test, data.schema)
+    table = test if isinstance(test, EncodedTable) else reread_table(test, data.schema)
     known, theirs = data.observations.cells.codes(), table.observations.cells
     if not len(theirs):
         raise InputError("The test table has no cell with one of its column's categories.")
@@ -115,7 +124,10 @@ def _given(data: Data, test: Any, rng: np.random.Generator) -> Protocol:
                 )
             split = Split(data, rows[~seen], columns[~seen], truth[~seen])
             return Protocol("the holes whose values the test table knows", 1, iter([split]), notes)
-    hidden = _hide(table, theirs.pick(max(1, round(DEFAULT_HOLDOUT * len(theirs))), rng))
+    hidden = _hide(
+        table,
+        splitting.random_cells(len(theirs), max(1, round(DEFAULT_HOLDOUT * len(theirs))), rng),
+    )
     split = hidden._replace(train=data, new_rows=hidden.train)
     description = f"{DEFAULT_HOLDOUT:.0%} of the test table's cells, its rows being new to the fit"
     return Protocol(description, 1, iter([split]), notes)
@@ -123,7 +135,7 @@ def _given(data: Data, test: Any, rng: np.random.Generator) -> Protocol:
 
 def _listed(data: Data, test: Observations) -> Protocol:
     """Test cells named by the user's ids and labels."""
-    fitted, table = observations_of(data), isinstance(data, Reading)
+    fitted, table = observations_of(data), isinstance(data, EncodedTable)
     own_rows, own_columns, own_codes = test.cells.triples()
     rows = _positions(fitted.rows, test.rows, "row", strict=table)[own_rows]
     strict = table or len(fitted.scales) > 1

@@ -6,20 +6,20 @@ import numpy as np
 
 from catmc.data.cells import Cells
 from catmc.errors import InputError
-from catmc.evaluation.results import Evaluation
+from catmc.evaluation.results import Results
 from catmc.evaluation.splits import observations_of
-from catmc.kernels.jit import Array
-from catmc.kernels.pool import Pool
-from catmc.model import rules
-from catmc.model.base import Model
-from catmc.schema import Reading
+from catmc.methods import rules
+from catmc.methods.base import Model
+from catmc.runtime.jit import Array
+from catmc.runtime.pool import Pool
+from catmc.schema import EncodedTable
 
 _ROWS = 2000  # sampled for a curve or a map
 _BANDWIDTH = 0.2  # of a link curve, in standard deviations of the score
 _HOLES = 20_000  # sampled for a distribution
 
 
-def position_of(evaluation: Evaluation, column: Any) -> int:
+def position_of(evaluation: Results, column: Any) -> int:
     ids = observations_of(evaluation.data).columns
     place = int(ids.positions([column], "column")[0])
     if place < 0:
@@ -35,7 +35,7 @@ def busiest_columns(cells: Cells, most: int) -> Array:
     return np.sort(varied[np.argsort(-totals, kind="stable")[:most]])
 
 
-def hole_pattern(evaluation: Evaluation) -> Array:
+def hole_pattern(evaluation: Results) -> Array:
     """The share of unknown cells in each tile of the matrix; small tables have one cell a tile.
 
     Long data has no order of its own, so its rows and columns go from busiest to quietest.
@@ -45,7 +45,7 @@ def hole_pattern(evaluation: Evaluation) -> Array:
     for places, count, most in zip(cells.triples()[:2], cells.shape, (240, 300), strict=True):
         tile = np.arange(count) * min(most, count) // count
         sizes.append(np.bincount(tile))
-        if not isinstance(evaluation.data, Reading):
+        if not isinstance(evaluation.data, EncodedTable):
             tile[np.argsort(-np.bincount(places, minlength=count), kind="stable")] = tile.copy()
         tiles.append(tile.astype(np.int32)[places])
     area = np.outer(*sizes)
@@ -53,64 +53,67 @@ def hole_pattern(evaluation: Evaluation) -> Array:
     return np.asarray(1 - seen.reshape(area.shape) / area)
 
 
-def distributions(evaluation: Evaluation, place: int) -> dict[str, Array]:
+def distributions(evaluation: Results, place: int) -> dict[str, Array]:
     """A column's category shares: observed, and over its holes as filled and as drawn."""
     data, cells = evaluation.data, observations_of(evaluation.data).cells
     pointers, rows, codes = cells.by_column
     own, levels = slice(*pointers[place : place + 2]), cells.layout.column_levels[place]
     shares = {"observed": np.bincount(codes[own], minlength=levels) / max(len(codes[own]), 1)}
-    if isinstance(data, Reading):
+    if isinstance(data, EncodedTable):
         holes = np.flatnonzero(data.holes[:, place])
     else:
         holes = np.setdiff1d(np.arange(cells.shape[0]), rows[own])
     if len(holes):
-        chances = _probabilities(evaluation.completer.model_, _sample(holes, _HOLES), place)
-        shares["filled"] = np.bincount(rules.mode(chances), minlength=levels) / len(chances)
-        shares["drawn"] = chances.mean(axis=0)
+        probabilities = _probabilities(evaluation.completer.model_, _sample(holes, _HOLES), place)
+        shares["filled"] = np.bincount(rules.mode(probabilities), minlength=levels) / len(
+            probabilities
+        )
+        shares["drawn"] = probabilities.mean(axis=0)
     return shares
 
 
-def hidden_scores(chances: Array) -> Array:
+def hidden_scores(probabilities: Array) -> Array:
     """Standardised scores of rows, from their probabilities in one column.
 
     The score is the direction in which the log probabilities vary most. Under equation 2 that is
     the hidden score itself, up to its scale; it rises toward the later categories.
     """
-    weights = chances.mean(axis=0)
-    logits = np.log(np.maximum(chances, 1e-9))
+    weights = probabilities.mean(axis=0)
+    logits = np.log(np.maximum(probabilities, 1e-9))
     logits -= (logits @ weights)[:, None]
     logits = (logits - logits.mean(axis=0)) * np.sqrt(weights)
     left, sizes, _ = np.linalg.svd(logits, full_matrices=False)
     scores = left[:, 0] * np.sqrt(len(left)) * (sizes[0] > 1e-6)
-    rising = scores @ chances @ np.arange(len(weights)) >= 0
+    rising = scores @ probabilities @ np.arange(len(weights)) >= 0
     return np.asarray(scores if rising else -scores)
 
 
-def link_curves(evaluation: Evaluation, place: int) -> tuple[Array, Array]:
+def link_curves(evaluation: Results, place: int) -> tuple[Array, Array]:
     """Mean scores and probabilities of rows with like scores, whose response styles may differ.
 
     Rows are read without their answer in this column, which would make any curve look steep.
     """
-    rows = evaluation.completer._rows.take(_some_rows(evaluation))
-    others = rows.cells.select(rows.cells.by_row.indices != place)
-    model = rows.model.fold_in(others, Pool(), rows.features)
-    chances = _probabilities(model, np.arange(len(rows.ids)), place)
-    scores = hidden_scores(chances)
+    data = evaluation.completer.dataset_.take_rows(_some_rows(evaluation))
+    model = evaluation.completer.model_.fold_in(
+        data.select(data.cells.by_row.indices != place), Pool()
+    )
+    probabilities = _probabilities(model, np.arange(data.cells.shape[0]), place)
+    scores = hidden_scores(probabilities)
     low, high = np.quantile(scores, [0.005, 0.995])
     centres = np.linspace(low, high, 40)
     distances = (centres[:, None] - scores) ** 2
     weights = np.exp((distances.min(axis=1, keepdims=True) - distances) / (2 * _BANDWIDTH**2))
     weights /= weights.sum(axis=1, keepdims=True)
-    return weights @ scores, weights @ chances
+    return weights @ scores, weights @ probabilities
 
 
-def mapped_columns(evaluation: Evaluation) -> Array:
+def mapped_columns(evaluation: Results) -> Array:
     """An unpredictable column's scores are noise, which would still be given neighbours."""
     busiest = busiest_columns(observations_of(evaluation.data).cells, 200).tolist()
     return np.array([j for j in busiest if evaluation.columns[j].verdict != "unpredictable"], int)
 
 
-def column_map(evaluation: Evaluation, places: Array) -> Array:
+def column_map(evaluation: Results, places: Array) -> Array:
     """(columns, 2) points that lie close when their scores correlate, with either sign."""
     model, rows = evaluation.completer.model_, _some_rows(evaluation)
     scores = np.array([hidden_scores(_probabilities(model, rows, place)) for place in places])
@@ -126,12 +129,12 @@ def _sample(rows: Array, most: int) -> Array:
     return rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False)
 
 
-def _some_rows(evaluation: Evaluation) -> Array:
+def _some_rows(evaluation: Results) -> Array:
     return _sample(np.arange(observations_of(evaluation.data).shape[0]), _ROWS)
 
 
 def _probabilities(model: Model, rows: Array, place: int) -> Array:
-    chances = model.probabilities(
+    probabilities = model.probabilities(
         rows.astype(np.int32), np.full(len(rows), place, np.int32), Pool()
     )
-    return np.asarray(chances[:, : model.layout.column_levels[place]], np.float64)
+    return np.asarray(probabilities[:, : model.layout.column_levels[place]], np.float64)

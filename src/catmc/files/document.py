@@ -10,7 +10,7 @@ import numpy as np
 
 from catmc.data.frames import Changes, Column, ColumnFrame, Frame
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 from catmc.schema.naming import unique_names
 from catmc.schema.spec import suggest
 
@@ -73,3 +73,10 @@ class Document(ABC):
             f"{self.name} has no column {column!r}. {suggest(column, names)} "
             f"Positions from 1 to {len(names)} work too."
         )
+
+    def cell_positions(self, columns: Sequence[str]) -> list[int]:
+        """Return the positions of long data's row, column and value, which must differ."""
+        positions = [self.position(column) for column in columns]
+        if len(set(positions)) < len(positions):
+            raise InputError(f"--long needs three different columns, not {','.join(columns)}.")
+        return positions

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from catmc.files.tables import array_of
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 
 _MOST_LABEL_COLUMNS = 100
 _DECIMALS = 6
@@ -18,7 +18,7 @@ def take(ids: Array, positions: Array) -> Any:
     return array_of(ids.tolist()).take(positions)
 
 
-def chances(
+def with_probabilities(
     places: Mapping[str, Any],
     decision: str,
     labels: Sequence[Sequence[Any]],

@@ -1,35 +1,26 @@
 """Files of one line per cell: (row, column, value)."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from catmc.data.frames import Change, Column
-from catmc.data.observations import Duplicates, Observations
-from catmc.data.scale import Scale
-from catmc.data.vocabulary import Vocabulary, as_ids
+from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
 from catmc.files.document import Document
 from catmc.files.listings import take
 from catmc.files.tables import to_array
-from catmc.kernels.jit import Array
-from catmc.schema import Schema, State, words
+from catmc.runtime.jit import Array
+from catmc.schema import CellStatus, ColumnSchema, EncodedTable, Schema, long
 from catmc.schema.accounts import REASONS, Account
-from catmc.schema.decoding import spellings_of
+from catmc.schema.decoding import spellings_of, states_of
+from catmc.schema.long import Ids, Values
 from catmc.schema.naming import stated_columns, unique_names
-from catmc.schema.reading import read_values
-
-_WHOLE = re.compile(r"(?:0|-?[1-9]\d{0,17})(?:\.0)?", re.ASCII)
-_ROW_NAME = re.compile(r"(?:user|row|customer|person|rater|reviewer|voter|u)[ _.]?(?:id)?")
-_COLUMN_NAME = re.compile(
-    r"(?:item|col|column|movie|film|product|book|song|question|variable|i)[ _.]?(?:id)?"
-)
+from catmc.schema.observations import Duplicates, Observations
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,34 +58,49 @@ def read_long(
     duplicates: Duplicates = "error",
 ) -> LongData:
     """Read the three columns, each given by name or by position from 1."""
-    row, column, value = map(document.position, columns)
-    if len({row, column, value}) < 3:
-        raise InputError(f"--long needs three different columns, not {','.join(columns)}.")
+    row, column, value = document.cell_positions(columns)
     document.cell_columns = row, column, value
     names = unique_names(document.names)
     stated = stated_columns(names, Schema.of(schema), missing)[value]
     cells = document.columns([value, column, row])
-    row_ids, rows = read_ids(document, names[row], cells.pop())
-    column_ids, places = read_ids(document, names[column], cells.pop())
-    spec, value_states = read_values(names[value], cells[0], stated)
-    states = np.array(value_states, np.int16)[cells[0].codes]
-    labels = cells[0].notes.labels
-    spellings = spellings_of(cells.pop(), value_states)
+    rows = read_ids(document, names[row], cells.pop())
+    places = read_ids(document, names[column], cells.pop())
+    values = Values.read(names[value], cells.pop(), stated)
+    observations = Observations.from_lines(rows, places, values, duplicates)
+    states, spec = values.by_line(), values.spec
     unseen = np.flatnonzero(states < 0)
-    holes = (states[unseen] == State.HOLE) & (spec.fill is not False)
+    holes = (states[unseen] == CellStatus.HOLE) & (spec.fill is not False)
     blank, kept = unseen[holes], unseen[~holes]
-    others = (rows[blank], places[blank]), (rows[kept], places[kept])
-    if len(unseen):
-        seen = states >= 0
-        rows, places, states = rows[seen], places[seen], states[seen]
-    scale = Scale(spec.categories or (), spec.ordered, spec.declared)
-    observations = Observations.from_positions(
-        row_ids, column_ids, scale, rows, places, states, duplicates=duplicates
-    )
-    left = +Counter({REASONS[State.SKIP_CODE]: len(kept)})
+    others = ((rows[1][lines], places[1][lines]) for lines in (blank, kept))
+    left = +Counter({REASONS[CellStatus.SKIP_CODE]: len(kept)})
+    spellings, labels = spellings_of(values.column, values.states), values.column.notes.labels
     merges = [one for one in spellings.values() if len(one) > 1]
-    account = Account(names[value], spec, labels, len(states), len(blank), left, merges)
+    answers = len(states) - len(unseen)
+    account = Account(names[value], spec, labels, answers, len(blank), left, merges)
     return LongData(observations, (row, column, value), account, spellings, blank, *others)
+
+
+def read_listed_cells(document: Document, table: EncodedTable, policy: Duplicates) -> Observations:
+    """Read lines of row, column and value. Each value is read as its column of `table` is."""
+    row, column, value = document.columns(range(3))
+    rows = read_ids(document, document.names[0], row, table.observations.rows)
+    names, places = read_ids(document, document.names[1], column, table.observations.columns)
+    labels: dict[Any, int] = {}
+    codes = np.full((len(names), len(value.values)), -1)
+    for name, line in zip(names.ids.tolist(), codes, strict=True):
+        spec = table.schema.columns.get(name)
+        if spec is None or not spec.is_category:
+            raise InputError(
+                f"{document.name} names {name!r}, which is not a column of categories in the data. "
+                "Give lines of row, column and value, or a table with the data's columns."
+            )
+        for place, state in enumerate(states_of(value, spec)):
+            if state >= 0 or state == CellStatus.UNSEEN:
+                label = (spec.categories or ())[state] if state >= 0 else None
+                line[place] = labels.setdefault(label, len(labels))
+    found = Column([*labels, None], codes[places, value.codes])
+    values = Values(found, ColumnSchema("nominal?", tuple(labels)), [*range(len(labels)), -1])
+    return Observations.from_lines(rows, (names, places), values, policy)
 
 
 def read_features(document: Document, ids: Vocabulary) -> Any:
@@ -110,66 +116,7 @@ def read_features(document: Document, ids: Vocabulary) -> Any:
     )
 
 
-def read_ids(
-    document: Document, name: Any, column: Column, like: Vocabulary | None = None
-) -> tuple[Vocabulary, Array]:
-    """The sorted ids of a column, and each line's position among them.
-
-    Text becomes whole numbers only if no id would change, as 007 would, and `like` has numbers.
-    """
-    text = like is not None and len(like) > 0 and isinstance(like.ids[0], str)
-    distinct = column.distinct
-    typed = isinstance(distinct, pa.Array) and pa.types.is_integer(distinct.type)
-    if typed and not distinct.null_count and not text:
-        ids = as_ids(np.from_dlpack(distinct))
-    else:
-        values = [value.strip() if isinstance(value, str) else value for value in column.values]
-        blank = [place for place, value in enumerate(values) if words.is_blank(value)]
-        if blank and len(lines := np.flatnonzero(np.isin(column.codes, blank))):
-            raise InputError(
-                f"{document.name}, {document.place(lines[0])}, has no {name!r}. "
-                "Give it one, or drop the line."
-            )
-        for place in blank:  # an unused level
-            values[place] = values[column.codes[0]]
-        spelled = [str(words.number(v) if isinstance(v, float) else v) for v in values]
-        if not text and all(map(_WHOLE.fullmatch, spelled)):
-            ids = np.array([int(one.removesuffix(".0")) for one in spelled], np.int64)
-        else:
-            ids = np.array(spelled, object)
-    ids, positions = np.unique(ids, return_inverse=True)
-    return Vocabulary(ids, str(name)), positions.astype(np.int32)[column.codes]
-
-
-def long_columns(names: Sequence[Any], columns: Sequence[Column]) -> tuple[int, int, int] | None:
-    """The row, column and value positions, if a table is plainly one line per cell.
-
-    Two columns must name each line between them, far more often than by chance or under telling
-    names, and just one other column must hold categories.
-    """
-    if not 3 <= len(columns) <= 6:
-        return None
-    count = len(columns[0].codes)
-    for row, column in combinations(range(len(columns)), 2):
-        pair = columns[row], columns[column]
-        if any(words.is_blank(value) for one in pair for value in one.sample):
-            continue
-        folded = [words.fold(str(names[position])) for position in (row, column)]
-        if _ROW_NAME.fullmatch(folded[1]):
-            row, column, folded = column, row, folded[::-1]
-        told = bool(_ROW_NAME.fullmatch(folded[0]) and _COLUMN_NAME.fullmatch(folded[1]))
-        others = [position for position in range(len(columns)) if position not in (row, column)]
-        few = [p for p in others if len(columns[p].distinct) <= min(101, max(count / 2, 6))]
-        if len(few) != 1 and not (told and (few or len(others) == 1)):
-            continue
-        cells = pair[0].codes[:200_000].astype(np.int64) << 32 | pair[1].codes[:200_000]
-        repeats = len(cells) - len(np.unique(cells))
-        shares = [np.bincount(one.codes[:200_000]) / len(cells) for one in pair]
-        by_chance = len(cells) ** 2 / 2 * np.prod([share @ share for share in shares])
-        sizes = [len(one.distinct) for one in pair]
-        both_ids = min(sizes) > 100 and max(sizes) < count / 2 and repeats <= by_chance / 3
-        if (told and 10 * repeats < len(cells) and len(few) < 3) or both_ids:
-            return row, column, (few or others)[0]
-        if by_chance >= 8 and repeats <= 0.03 * by_chance:
-            return row, column, few[0] if few else others[0]
-    return None
+def read_ids(document: Document, name: Any, column: Column, like: Vocabulary | None = None) -> Ids:
+    """Return the sorted ids of a file's column, and each line's position among them."""
+    typed = long.parse_ids(column, like)
+    return long.read_ids(str(name), typed, lambda line: f"{document.name}, {document.place(line)},")

@@ -50,7 +50,7 @@ def open_document(path: str | Path, options: ReadOptions | None = None) -> Docum
     except _DAMAGE as error:
         raise InputError(f"{name} is cut short or damaged ({error}). Export it again.") from None
     if document is None:
-        from catmc.files.delimited import DelimitedDocument
+        from catmc.files.formats.delimited import DelimitedDocument
 
         assert isinstance(source, bytes)
         return DelimitedDocument(name, source, options)
@@ -73,20 +73,20 @@ def _open_binary(
 ) -> Document | None:
     # Each format's libraries load only for a file of that format.
     if isinstance(source, Path) or start.startswith(b"PAR1\x15"):
-        from catmc.files.parquet import ParquetDocument
+        from catmc.files.formats.parquet import ParquetDocument
 
         return ParquetDocument(name, source)
     if start.startswith(b"PK\x03\x04"):
-        from catmc.files.excel import ExcelDocument
+        from catmc.files.formats.excel import ExcelDocument
 
         return ExcelDocument(name, source, options)
     if start.startswith(b"%%MatrixMarket"):
-        from catmc.files.market import MarketDocument
+        from catmc.files.formats.market import MarketDocument
 
         return MarketDocument(name, source)
     spss = start.startswith((b"$FL2", b"$FL3")) or suffix_of(name) in (".sav", ".zsav")
     if spss or start.startswith(b"<stata_dta>") or suffix_of(name) == ".dta":
-        from catmc.files.labelled import SpssDocument, StataDocument
+        from catmc.files.formats.labelled import SpssDocument, StataDocument
 
         return (SpssDocument if spss else StataDocument)(name, source, options)
     return None

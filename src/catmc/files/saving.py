@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from catmc.data.frames import Changes, ColumnFrame, Notes
 from catmc.errors import InputError
-from catmc.files.delimited import DelimitedDocument, Dialect
 from catmc.files.document import Document
+from catmc.files.formats.delimited import DelimitedDocument, Dialect
 from catmc.files.streams import from_utf8, suffix_of
 from catmc.files.tables import to_array
 
@@ -107,11 +107,11 @@ def _save(
 ) -> list[str]:
     match format_of(path):
         case "excel":
-            from catmc.files.excel import write_workbook
+            from catmc.files.formats.excel import write_workbook
 
             write_workbook(table, path)
         case "spss" | "stata" as name:
-            from catmc.files.labelled import write_labelled
+            from catmc.files.formats.labelled import write_labelled
 
             write_labelled(table, path, notes, stata=name == "stata")
         case "parquet":
@@ -119,7 +119,7 @@ def _save(
 
             write_table(table, path)
         case "market":
-            from catmc.files.market import write_matrix
+            from catmc.files.formats.market import write_matrix
 
             write_matrix(table, path, like)
         case _:

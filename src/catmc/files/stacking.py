@@ -13,12 +13,12 @@ from catmc.errors import InputError
 from catmc.files.document import Document
 from catmc.files.saving import needs_types, save_like
 from catmc.files.tables import to_array
-from catmc.schema import Reading, State, words
+from catmc.schema import CellStatus, EncodedTable, words
 from catmc.schema.naming import unique_names
 
 
 def save_stacked(
-    document: Document, reading: Reading, blocks: Sequence[Changes], path: Path
+    document: Document, reading: EncodedTable, blocks: Sequence[Changes], path: Path
 ) -> list[str]:
     """Write the long form of R's mice: `.imp` from 0, where block 0 keeps its holes, and `.id`.
 
@@ -52,7 +52,7 @@ def save_stacked(
 
 
 def _is_hole(state: int) -> bool:
-    return state in (State.HOLE, State.NOT_ASKED)
+    return state in (CellStatus.HOLE, CellStatus.NOT_ASKED)
 
 
 def save_with_lines(

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from catmc.data.atomic import atomic_path
 from catmc.errors import InputError
 from catmc.files.limits import check_unpacked
+from catmc.runtime.atomic import atomic_path
 
 STANDARD = "-"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 
 
 class Link(ABC):

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
 from catmc.links.base import DirectLink, check_distributions
+from catmc.runtime.jit import Array
 
 Function = Callable[[Array], ArrayLike]
 

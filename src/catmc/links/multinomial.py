@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
 from catmc.links.base import Link, finite_array
 from catmc.links.sample import PRIOR, Sample, minimise
+from catmc.runtime.jit import Array
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
 from catmc.links.base import finite_array
+from catmc.runtime.jit import Array
 
 # The precision of a wide Gaussian prior, which keeps parameters finite when a category is
 # absent from the sample or the scores separate the categories.

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
 from catmc.links.base import DirectLink, check_distributions, finite_array, rising_array
+from catmc.runtime.jit import Array
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -10,16 +10,16 @@ import pyarrow as pa
 
 from catmc.data.frames import Column
 from catmc.schema import words
-from catmc.schema.decoding import State, numbers_of
-from catmc.schema.reading import Reading
+from catmc.schema.decoding import CellStatus, numbers_of
+from catmc.schema.reading import EncodedTable
 from catmc.schema.spec import ColumnSchema
 
 REASONS = {
-    State.SKIP_CODE: "coded as no answer",
-    State.NOT_ASKED: "not asked (the column codes its non-response)",
-    State.FOLLOW_UP: "not asked (follow-up question)",
-    State.FORMULA: "formula, merged cell or long string",
-    State.UNSEEN: "label not seen in fitting",
+    CellStatus.SKIP_CODE: "coded as no answer",
+    CellStatus.NOT_ASKED: "not asked (the column codes its non-response)",
+    CellStatus.FOLLOW_UP: "not asked (follow-up question)",
+    CellStatus.FORMULA: "formula, merged cell or long string",
+    CellStatus.UNSEEN: "label not seen in fitting",
 }
 _BLANK_IN = {"tick-box": "not ticked", "empty": "column without answers"}
 
@@ -37,7 +37,7 @@ class Account:
     merges: list[list[Any]] = field(default_factory=list)  # spellings, the commonest first
 
 
-def accounts(reading: Reading) -> Iterator[Account]:
+def accounts(reading: EncodedTable) -> Iterator[Account]:
     """An account of each column that the schema and the table share."""
     index = 0
     for (name, spec), place in zip(reading.schema.columns.items(), reading.places, strict=True):
@@ -54,9 +54,9 @@ def accounts(reading: Reading) -> Iterator[Account]:
             yield Account(name, spec, column.notes.labels, len(column.codes) - blanks, 0, +left)
             continue
         states = reading.states[index]
-        counts = np.bincount(-np.minimum(states, 0), minlength=len(State) + 1).tolist()
+        counts = np.bincount(-np.minimum(states, 0), minlength=len(CellStatus) + 1).tolist()
         left = Counter({why: counts[-state] for state, why in REASONS.items() if counts[-state]})
-        holes = counts[-State.HOLE]
+        holes = counts[-CellStatus.HOLE]
         if spec.fill is False and holes:
             left["column set not to be filled"], holes = holes, 0
         merges = [one for one in reading.spellings[index].values() if len(one) > 1]

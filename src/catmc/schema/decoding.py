@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from catmc.data.frames import Column
-from catmc.kernels.jit import Array
+from catmc.errors import InputError
+from catmc.runtime.jit import Array
 from catmc.schema import words
 from catmc.schema.spec import ColumnSchema
 
 
-class State(IntEnum):
+class CellStatus(IntEnum):
     """What a cell is, if it is not an answer."""
 
     HOLE = -1
@@ -24,7 +25,7 @@ class State(IntEnum):
 
 
 def states_of(column: Column, spec: ColumnSchema) -> list[int]:
-    """The category code or the `State` of each distinct value."""
+    """The category code or the `CellStatus` of each distinct value."""
     labels = spec.categories or ()
     keep_case = words.case_matters(labels)
     decimal_comma = words.uses_decimal_comma(column.values)
@@ -32,11 +33,11 @@ def states_of(column: Column, spec: ColumnSchema) -> list[int]:
     by_key: dict[Any, int] = {}
     for code, label in enumerate(labels):
         key = words.key(label, keep_case, decimal_comma)
-        by_key[key] = State.UNSEEN if key in by_key else code
-    coded = dict.fromkeys(map(words.key, spec.skip), State.SKIP_CODE)
+        by_key[key] = CellStatus.UNSEEN if key in by_key else code
+    coded = dict.fromkeys(map(words.key, spec.skip), CellStatus.SKIP_CODE)
     if "" in coded:
-        coded[""] = State.NOT_ASKED
-    coded |= dict.fromkeys(map(words.key, spec.missing), State.HOLE)
+        coded[""] = CellStatus.NOT_ASKED
+    coded |= dict.fromkeys(map(words.key, spec.missing), CellStatus.HOLE)
 
     def state(value: Any) -> int:
         if isinstance(value, str) and value in exact:
@@ -44,13 +45,24 @@ def states_of(column: Column, spec: ColumnSchema) -> list[int]:
         if coded and (found := coded.get(words.key(value, False, decimal_comma))) is not None:
             return found
         if words.is_hole(value):
-            return State.HOLE
-        code = by_key.get(words.key(value, keep_case, decimal_comma), State.UNSEEN)
-        if code == State.UNSEEN and isinstance(value, str) and words.is_reason(value):
-            return State.SKIP_CODE
+            return CellStatus.HOLE
+        code = by_key.get(words.key(value, keep_case, decimal_comma), CellStatus.UNSEEN)
+        if code == CellStatus.UNSEEN and isinstance(value, str) and words.is_reason(value):
+            return CellStatus.SKIP_CODE
         return code
 
     return [state(value) for value in column.values]
+
+
+def refuse_unlisted(name: Any, column: Column, states: list[int]) -> None:
+    """Refuse a value that the stated categories lack."""
+    for place, state in enumerate(states):
+        if state == CellStatus.UNSEEN and column.counts[place]:
+            raise InputError(
+                f"Column {name!r} holds {column.values[place]!r} in data row "
+                f"{int(np.argmax(column.codes == place)) + 1}, which the schema's "
+                f"columns.{name}.categories lacks. Add it to categories, missing or skip."
+            )
 
 
 def spellings_of(column: Column, states: list[int]) -> dict[int, list[Any]]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from catmc.kernels.jit import Array
-from catmc.schema.decoding import State
+from catmc.runtime.jit import Array
+from catmc.schema.decoding import CellStatus
 from catmc.schema.words import fold
 
 # The chance that a table whose holes fall at random is thought to have any follow-up.
@@ -32,7 +32,7 @@ def find_follow_ups(
     if len(states) > MOST_COLUMNS:
         return {}
     blank = states < 0
-    has_holes = (states == State.HOLE).any(axis=1)
+    has_holes = (states == CellStatus.HOLE).any(axis=1)
     pairs = int((np.cumsum([len(one) for one in answers])[:-1] * has_holes[1:]).sum())
     if not pairs:
         return {}

@@ -9,29 +9,29 @@ import numpy as np
 
 from catmc.data.cells import Cells
 from catmc.data.frames import Change, Column, Frame, as_frame
-from catmc.data.observations import Observations, layout_of
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 from catmc.schema import words
 from catmc.schema.across import settle
-from catmc.schema.decoding import State, numbers_of, spellings_of, states_of
+from catmc.schema.decoding import CellStatus, numbers_of, refuse_unlisted, spellings_of, states_of
 from catmc.schema.follow_ups import find_follow_ups
 from catmc.schema.guessing import guess
 from catmc.schema.naming import stated_columns, unique_names
+from catmc.schema.observations import Observations, layout_of
 from catmc.schema.spec import ColumnSchema, Schema, suggest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reading:
+class EncodedTable:
     """What a fit needs from a table. Column positions count the category columns only."""
 
     schema: Schema
     observations: Observations
     numeric: Array  # (rows, numeric and tick-box columns) float64, NaN where missing
     holes: Array  # (rows, category columns) bool: the cells that may be filled
-    states: Array  # (category columns, rows): a category code, or a `State`
+    states: Array  # (category columns, rows): a category code, or a `CellStatus`
     frame: Frame
     columns: Sequence[Column]  # every column of the frame
     places: Sequence[int]  # where each column of the schema lies in the frame, or -1
@@ -108,7 +108,7 @@ class Reading:
         }
 
 
-def read_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()) -> Reading:
+def read_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()) -> EncodedTable:
     """Read a frame or a 2-D array, guessing whatever `schema` does not state.
 
     `schema` is a `Schema`, a mapping or the path of a TOML file. `missing` lists further codes
@@ -119,7 +119,7 @@ def read_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()
     return reading
 
 
-def survey_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()) -> Reading:
+def survey_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()) -> EncodedTable:
     """As `read_table`, but a table with nothing to fit is no error."""
     frame = as_frame(table)
     if not frame.row_count or not frame.names:
@@ -132,7 +132,7 @@ def survey_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = 
     return _read(frame, columns, specs, range(len(names)), guessing=True)
 
 
-def reread_table(table: Any, schema: Schema) -> Reading:
+def reread_table(table: Any, schema: Schema) -> EncodedTable:
     """Read new rows by a fitted schema. A label that it lacks is kept, and says nothing."""
     frame = as_frame(table)
     wanted = list(schema.columns)
@@ -153,23 +153,13 @@ def reread_table(table: Any, schema: Schema) -> Reading:
     return _read(frame, list(frame.columns()), dict(schema.columns), places, guessing=False)
 
 
-def read_values(name: Any, column: Column, stated: ColumnSchema) -> tuple[ColumnSchema, list[int]]:
-    """The value column of long data, which is always categories, and its values' states."""
-    spec = guess(name, column, stated, categories=True).spec
-    if not spec.is_category:
-        raise InputError(f"There are no observed cells: column {name!r} is of kind {spec.kind}.")
-    states = states_of(column, spec)
-    _refuse_unlisted(name, column, states)
-    return spec, states
-
-
 def _read(
     frame: Frame,
     columns: Sequence[Column],
     specs: dict[Any, ColumnSchema],
     places: Sequence[int],
     guessing: bool,
-) -> Reading:
+) -> EncodedTable:
     place_of = dict(zip(specs, places, strict=True))
     names = [name for name, spec in specs.items() if spec.is_category]
     positions = [place_of[name] for name in names]
@@ -180,16 +170,16 @@ def _read(
     for name, position, cells in zip(names, positions, states, strict=True):
         column = columns[position]
         value_states.append(states_of(column, specs[name]))
-        if guessing and State.UNSEEN in value_states[-1]:
-            _refuse_unlisted(name, column, value_states[-1])
+        if guessing and CellStatus.UNSEEN in value_states[-1]:
+            refuse_unlisted(name, column, value_states[-1])
         np.array(value_states[-1], states.dtype).take(column.codes, out=cells, mode="clip")
         if (locked := column.notes.locked) is not None:
-            cells[locked[cells[locked] == State.HOLE]] = State.FORMULA
+            cells[locked[cells[locked] == CellStatus.HOLE]] = CellStatus.FORMULA
     if guessing:
         _add_follow_ups(specs, names, states, [columns[position] for position in positions])
     _mark_follow_ups(specs, names, states)
     by_row = np.ascontiguousarray(states.T)
-    holes = by_row == State.HOLE
+    holes = by_row == CellStatus.HOLE
     holes[:, [specs[name].fill is False for name in names]] = False
     features = [name for name, spec in specs.items() if spec.is_feature]
     numeric = np.empty((frame.row_count, len(features)))
@@ -200,7 +190,7 @@ def _read(
         Cells.from_codes(by_row, layout), Vocabulary(frame.row_ids()), Vocabulary(names), scales
     )
     way_back = frame, columns, places, positions, value_states
-    return Reading(Schema(specs), observations, numeric, holes, states, *way_back)
+    return EncodedTable(Schema(specs), observations, numeric, holes, states, *way_back)
 
 
 def _scales(specs: Sequence[ColumnSchema]) -> tuple[tuple[Scale, ...], Array]:
@@ -213,16 +203,6 @@ def _scales(specs: Sequence[ColumnSchema]) -> tuple[tuple[Scale, ...], Array]:
         key = (labels, spec.ordered, spec.declared, isinstance(labels[0], bool))
         column_scale.append(places.setdefault(key, len(places)))
     return tuple(Scale(*key[:3]) for key in places), np.array(column_scale, np.int32)
-
-
-def _refuse_unlisted(name: Any, column: Column, states: list[int]) -> None:
-    for place, state in enumerate(states):
-        if state == State.UNSEEN and column.counts[place]:
-            raise InputError(
-                f"Column {name!r} holds {column.values[place]!r} in data row "
-                f"{int(np.argmax(column.codes == place)) + 1}, which the schema's "
-                f"columns.{name}.categories lacks. Add it to categories, missing or skip."
-            )
 
 
 def _add_follow_ups(
@@ -261,4 +241,4 @@ def _mark_follow_ups(
             codes = [known[words.key(answer, keep_case=True)] for answer in answers]
             given = states[index_of[str(gate)]]
             closed = (given < 0) | np.isin(given, codes)
-            cells[closed & (cells == State.HOLE)] = State.FOLLOW_UP
+            cells[closed & (cells == CellStatus.HOLE)] = CellStatus.FOLLOW_UP

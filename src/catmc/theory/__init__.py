@@ -11,7 +11,6 @@ from catmc.theory.bounds import (
     upper_bound,
 )
 from catmc.theory.constants import LinkConstants, link_constants
-from catmc.theory.curve import Need, Plan, PlanPoint
 from catmc.theory.design import LinkDesign, design_link
 from catmc.theory.divergences import (
     average_hellinger,
@@ -21,8 +20,9 @@ from catmc.theory.divergences import (
     squared_hellinger,
 )
 from catmc.theory.packing import PackingSet, packing_set
-from catmc.theory.pilot import plan_from_pilot
-from catmc.theory.planning import plan
+from catmc.theory.planning.curve import Need, Plan, PlanPoint
+from catmc.theory.planning.pilot import plan_from_pilot
+from catmc.theory.planning.simulated import plan
 from catmc.theory.simulation import Simulation, simulate
 
 __all__ = [

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from catmc.kernels.jit import Array
 from catmc.links import Link
+from catmc.runtime.jit import Array
 from catmc.theory.assumptions import Assumption, Interval, ends
 from catmc.theory.extremes import least, link_grid
 

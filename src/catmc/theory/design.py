@@ -11,8 +11,8 @@ from numbers import Integral
 import numpy as np
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
 from catmc.links import MultinomialLogit
+from catmc.runtime.jit import Array
 from catmc.theory.assumptions import ends
 from catmc.theory.constants import LinkConstants, link_constants
 

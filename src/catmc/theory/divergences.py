@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
 from catmc.links import Link
+from catmc.runtime.jit import Array
 
 _BLOCK = 1 << 16
 

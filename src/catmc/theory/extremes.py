@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from catmc.kernels.jit import Array
 from catmc.links import Link, ProbabilityTable
+from catmc.runtime.jit import Array
 
 _CANDIDATES = 24
 _MOST_POINTS = 1 << 14

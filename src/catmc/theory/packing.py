@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from catmc.errors import InputError
-from catmc.kernels.jit import Array
+from catmc.runtime.jit import Array
 from catmc.theory.assumptions import checked_shape
 
 MAX_MEMBERS = 10_000

@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from catmc.data.cells import Cells, Layout
-from catmc.data.observations import Observations
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
-from catmc.kernels.compressed import Compressed
-from catmc.kernels.jit import Array, kernel
 from catmc.links import Link
+from catmc.runtime.compressed import Compressed
+from catmc.runtime.jit import Array, kernel
+from catmc.schema.observations import Observations
 from catmc.theory.assumptions import Interval, check_cells, checked_shape, ends
 
 Sampling = Literal["bernoulli", "heavy-tailed"]
@@ -109,9 +109,9 @@ class Simulation:
         categories = np.empty(len(rows), layout.code_type)
         for start in range(0, len(rows), _CHUNK):
             part = slice(start, start + _CHUNK)
-            chances = self.link.probabilities(self.scores(rows[part] + first, columns[part]))
-            below = np.cumsum(chances.T[:-1], axis=0)
-            categories[part] = (below <= rng.random(len(chances))).sum(axis=0)
+            probabilities = self.link.probabilities(self.scores(rows[part] + first, columns[part]))
+            below = np.cumsum(probabilities.T[:-1], axis=0)
+            categories[part] = (below <= rng.random(len(probabilities))).sum(axis=0)
         return Cells.from_triples(rows, columns, categories, len(weights), layout)
 
 

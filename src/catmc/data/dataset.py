@@ -1,0 +1,79 @@
+"""The cells together with all that belongs to their rows and columns: what a method fits."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from catmc.data.cells import Cells
+from catmc.runtime.compressed import Compressed, pointers_of
+from catmc.runtime.jit import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Observed cells and their side information, which every selection keeps aligned.
+
+    A new array joins by a field here, and its name in `ROW_FIELDS` or `CELL_FIELDS`.
+    """
+
+    ROW_FIELDS: ClassVar[dict[str, float]] = {"row_features": 0.0}  # with the value for "unknown"
+    CELL_FIELDS: ClassVar[tuple[str, ...]] = ()  # in row order
+
+    cells: Cells
+    row_features: Array | None = None  # (rows, features) float32, standardised
+    column_features: Array | None = None  # (columns, features)
+
+    def with_features(self, by_row: Array | None, by_column: Array | None) -> Self:
+        """Return the data with these features. Columns beyond the last line count as average."""
+        if by_column is not None:
+            by_column = np.pad(by_column, ((0, self.cells.shape[1] - len(by_column)), (0, 0)))
+        return replace(self, row_features=by_row, column_features=by_column)
+
+    def select(self, keep: Array) -> Self:
+        """Return the cells marked in the boolean `keep` (row order), with all the rows."""
+        kept = {name: values[keep] for name, values in self._present(self.CELL_FIELDS).items()}
+        return replace(self, cells=self.cells.select(keep), **kept)
+
+    def take_rows(self, rows: Array) -> Self:
+        """Return just these rows, in this order."""
+        taken = {name: values[rows] for name, values in self._present(self.ROW_FIELDS).items()}
+        for name, values in self._present(self.CELL_FIELDS).items():
+            taken[name] = values[self.cells.places_of(rows)[1]]
+        return replace(self, cells=self.cells.take_rows(rows), **taken)
+
+    def append_rows(self, other: "Dataset") -> Self:
+        """Return these rows, then the other's."""
+        joined: dict[str, Any] = {
+            name: np.concatenate([values, getattr(other, name)])
+            for name, values in self._present((*self.ROW_FIELDS, *self.CELL_FIELDS)).items()
+        }
+        return replace(self, cells=self.cells.append_rows(other.cells), **joined)
+
+    def without_cells(self, rows: int) -> Self:
+        """Return these columns with this many rows, of which nothing is known."""
+        empty: dict[str, Any] = {k: v[:0] for k, v in self._present(self.CELL_FIELDS).items()}
+        for name, values in self._present(self.ROW_FIELDS).items():
+            empty[name] = np.full((rows, *values.shape[1:]), self.ROW_FIELDS[name], values.dtype)
+        return replace(self, cells=Cells.empty(rows, self.cells.layout), **empty)
+
+    def row_arrays(self) -> dict[str, Array]:
+        """Return all that belongs to the rows, as named arrays that join end to end."""
+        pointers, columns, categories = self.cells.by_row
+        cells = {"counts": np.diff(pointers), "columns": columns, "categories": categories}
+        return cells | self._present((*self.ROW_FIELDS, *self.CELL_FIELDS))
+
+    def with_rows(self, arrays: Mapping[str, Any]) -> Self:
+        """Return these columns with other rows, given as `row_arrays` gives them."""
+        by_row = Compressed(pointers_of(arrays["counts"]), arrays["columns"], arrays["categories"])
+        given = {name: arrays.get(name) for name in (*self.ROW_FIELDS, *self.CELL_FIELDS)}
+        return replace(self, cells=Cells(by_row, self.cells.layout), **given)
+
+    @classmethod
+    def is_by_cell(cls, name: str) -> bool:
+        """Say whether one of `row_arrays` has an entry for each cell, and not for each row."""
+        return name in ("columns", "categories", *cls.CELL_FIELDS)
+
+    def _present(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: values for name in names if (values := getattr(self, name)) is not None}

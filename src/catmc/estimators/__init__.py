@@ -1,0 +1,1 @@
+"""The public estimators: ids and labels in, answers out."""

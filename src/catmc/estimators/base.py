@@ -1,0 +1,189 @@
+"""What every completer can do, whichever method it fits by."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from catmc.data.features import learn_features
+from catmc.errors import InputError
+from catmc.estimators import numeric, saving
+from catmc.estimators.cells import CellPredictor
+from catmc.estimators.drawing import Sampler
+from catmc.estimators.ranking import Ranker
+from catmc.estimators.state import Columns
+from catmc.estimators.surprises import SurpriseFinder
+from catmc.estimators.tables import TableFiller
+from catmc.estimators.updating import Updater
+from catmc.methods.rules import Rule
+from catmc.runtime.jit import Array
+from catmc.runtime.monitor import Progress
+from catmc.schema import EncodedTable, read_table
+from catmc.schema.observations import Observations, as_observations
+from catmc.schema.partitioned import Partitioned, is_dask_frame
+
+
+class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder, Sampler):
+    """Reading, fitting and saving. Each of the bases adds one kind of question."""
+
+    def read(
+        self, data: Any, schema: Any = None, missing: Sequence[Any] = ()
+    ) -> EncodedTable | Observations:
+        """Read data as `fit` would, so that several fits can share the work.
+
+        Parameters
+        ----------
+        data, schema, missing
+            As for `fit`.
+
+        Returns
+        -------
+        EncodedTable or Observations
+            The first for a table, and the second for long or sparse data.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> catmc.Completer().read(catmc.datasets.house_votes()).observations
+        Observations(7,003 cells in 435 x 17)
+        """
+        if isinstance(data, EncodedTable):
+            return data
+        if (observations := as_observations(data)) is None:
+            return self._read_table(data, schema, missing)
+        if schema is not None or len(missing):
+            raise InputError("schema and missing apply to tables. For long data, use categories.")
+        return observations
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        schema: Any = None,
+        missing: Sequence[Any] = (),
+        row_features: Any = None,
+        column_features: Any = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Fit the observed cells.
+
+        Parameters
+        ----------
+        data : frame, 2-D array, sparse matrix or Observations
+            `Completer` also takes a Dask dataframe of ratings, and fits it on the cluster.
+        schema : Schema, mapping or path, optional
+            What a table's columns are. Whatever it leaves out is guessed.
+        missing : sequence
+            Further codes that are holes in a table, each as CODE or "COLUMN=CODE".
+        row_features, column_features : frame or array, optional
+            One line for each id. An id that has features and no cells joins the fit.
+        progress : callable, optional
+            Called as `progress(stage, share)` while it runs.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes()
+        >>> model = catmc.Completer(quick=True).fit(votes)
+        >>> model.observations_
+        Observations(7,003 cells in 435 x 17)
+        """
+        if is_dask_frame(data) or isinstance(data, Partitioned):
+            if schema is not None or len(missing):
+                raise InputError(
+                    "schema and missing do not apply to a Dask dataframe. Leave them out: "
+                    "Observations.from_long takes categories."
+                )
+            parts = Partitioned(data, tuple(data.columns)) if is_dask_frame(data) else data
+            return self._fit_on_cluster(parts, (row_features, column_features), progress)
+        source = self.read(data, schema, missing)
+        table = source if isinstance(source, EncodedTable) else None
+        observations = source.observations if isinstance(source, EncodedTable) else source
+        if not len(observations):
+            raise InputError("There are no observed cells in any column of categories to fit.")
+        long, (rows, ids) = table is None, (observations.rows, observations.columns)
+        rows, row_coding, by_row = learn_features(row_features, rows, "row", long)
+        grows = long and len(observations.scales) == 1
+        ids, coding, by_column = learn_features(column_features, ids, "column", grows)
+        edges: tuple[Array, ...] = ()
+        if table is None:
+            observations.warn_of_codes()
+            dataset = observations.as_dataset(len(rows), len(ids))
+        else:
+            edges = numeric.bin_edges(table.numeric) if self._uses_numeric() else ()
+            dataset = numeric.dataset_of(table, edges)
+        how, uncounted = None if table is None else table.schema, np.zeros(0, np.int64)
+        columns = Columns(ids, observations.scales, how, edges, uncounted, coding, row_coding)
+        return self._refit(columns, rows, dataset.with_features(by_row, by_column), None, progress)
+
+    def fit_transform(
+        self,
+        table: Any,
+        *,
+        schema: Any = None,
+        missing: Sequence[Any] = (),
+        rule: Rule = "mode",
+        mask: Any = None,
+        min_confidence: float = 0.0,
+        **options: Any,
+    ) -> Any:
+        """Fit a table, and return it with its holes filled.
+
+        Parameters
+        ----------
+        table : frame or 2-D array
+        schema, missing, **options
+            As for `fit`.
+        rule, mask, min_confidence
+            As for `transform`.
+
+        Returns
+        -------
+        frame or 2-D array
+
+        Examples
+        --------
+        >>> import catmc
+        >>> catmc.Completer().fit_transform(catmc.datasets.house_votes()).drop_null().num_rows
+        435
+        """
+        reading = self.read(table, schema, missing)
+        if not isinstance(reading, EncodedTable):
+            raise InputError("Long and sparse data has no table to fill. Use fit, then predict.")
+        self.fit(reading, **options)
+        return self.transform(reading, rule=rule, mask=mask, min_confidence=min_confidence)
+
+    def save(self, path: str | Path, *, rows: bool = True) -> None:
+        """Write the model, whole or not at all, for `catmc.load`.
+
+        Parameters
+        ----------
+        path : str or Path
+        rows : bool
+            Whether the file holds every row's id and observed cells.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes()
+        >>> model = catmc.Completer(quick=True).fit(votes)
+        >>> model.save("votes.catmc", rows=False)
+        """
+        saving.save(path, self.METHOD, self._options(), self._fit, rows)
+
+    def _fit_on_cluster(
+        self, data: Partitioned, features: tuple[Any, Any], progress: Progress | None
+    ) -> Self:
+        raise InputError("Only Completer fits a Dask dataframe. Use it, or call compute() first.")
+
+    def _read_table(self, table: Any, schema: Any, missing: Sequence[Any]) -> EncodedTable:
+        return read_table(table, schema=schema, missing=missing)
+
+    def _uses_numeric(self) -> bool:
+        """Say whether a table's numeric columns join the fit, as columns of bins."""
+        return True

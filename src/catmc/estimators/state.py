@@ -1,0 +1,148 @@
+"""Everything that a fit leaves behind."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from catmc.data.cells import Cells, Layout
+from catmc.data.dataset import Dataset
+from catmc.data.features import FeatureCoding
+from catmc.data.scale import Scale
+from catmc.data.vocabulary import Vocabulary, as_ids
+from catmc.errors import InputError
+from catmc.estimators import numeric
+from catmc.methods.calibration import HeldOut
+from catmc.methods.rows import RowStore
+from catmc.methods.solution import FitReport, ValidationPredictions
+from catmc.runtime.jit import Array
+from catmc.runtime.record import Fields, Record
+from catmc.schema import EncodedTable, Schema, reread_table
+from catmc.schema.observations import Observations, as_observations
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The column side of a fit, apart from the model's parameters."""
+
+    ids: Vocabulary
+    scales: tuple[Scale, ...]
+    schema: Schema | None  # None for long and sparse data
+    edges: tuple[Array, ...]  # the bins of numeric columns, which follow the others in the model
+    counts: Array  # observed cells in each column
+    column_coding: FeatureCoding | None
+    row_coding: FeatureCoding | None
+
+    def record(self) -> Fields:
+        return {
+            "ids": self.ids.ids,
+            "name": self.ids.name,
+            "scales": [asdict(scale) for scale in self.scales],
+            "schema": self.schema and self.schema.to_dict(),
+            "edges": self.edges,
+            "counts": self.counts,
+            "column_coding": self.column_coding and self.column_coding.record(),
+            "row_coding": self.row_coding and self.row_coding.record(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, layout: Layout) -> Self:
+        ids, edges = Vocabulary(record["ids"], record["name"]), tuple(record["edges"])
+        scales = tuple(Scale(s["labels"], s["ordered"], s["declared"]) for s in record["scales"])
+        levels = [*map(len, scales), *(len(inner) + 1 for inner in edges)]
+        record.require(levels == layout.levels.tolist(), "scales")
+        record.require(len(ids) + len(edges) == len(layout.column_scale), "ids")
+        return cls(
+            ids,
+            scales,
+            record["schema"] and Schema.from_dict(record["schema"]),
+            edges,
+            record.array("counts", np.int64, len(ids)),
+            record.optional("column_coding", FeatureCoding.from_record),
+            record.optional("row_coding", FeatureCoding.from_record),
+        )
+
+    @cached_property
+    def labels(self) -> tuple[Array, Array]:
+        """All scales' labels in one array of their natural type, and where each scale starts."""
+        every = [label for scale in self.scales for label in scale.labels]
+        kinds = set(map(type, every))
+        plain = kinds <= {int, float} or kinds == {bool}
+        starts = np.cumsum([0, *map(len, self.scales)])
+        return np.array(every) if plain else np.fromiter(every, object, len(every)), starts
+
+    @cached_property
+    def width(self) -> int:
+        """The most categories in any of the user's columns."""
+        return max(map(len, self.scales))
+
+    def locate(self, ids: Any) -> Array:
+        """Column positions. An unknown column is -1, and needs every column to be on one scale."""
+        positions = self.ids.positions(ids, "column")
+        if len(self.scales) > 1 and positions.min(initial=0) < 0:
+            raise InputError(
+                f"{as_ids(ids).item(positions.argmin())!r} is not one of the fitted category "
+                f"columns, such as {self.ids.ids[:5].tolist()}, so its categories are not known."
+            )
+        return positions
+
+
+@dataclass(frozen=True, eq=False)
+class FittedState:
+    """A fit. It is replaced whole and never changed, so that threads may read it at any time."""
+
+    columns: Columns
+    store: RowStore
+    report: FitReport
+    held_out: HeldOut | None
+
+    @classmethod
+    def of(
+        cls,
+        columns: Columns,
+        store: RowStore,
+        category_counts: Array,
+        report: FitReport,
+        validation: ValidationPredictions | None,
+    ) -> Self:
+        """Return the state after a fit, with its columns counted and its held-out cells scored."""
+        count = len(columns.ids)
+        counts = store.settled.cells.layout.column_totals(category_counts)[:count]
+        held_out = validation and HeldOut.measure(validation, category_counts, count)
+        return cls(replace(columns, counts=counts), store, report, held_out)
+
+    @property
+    def layout(self) -> Layout:
+        return self.store.settled.cells.layout
+
+    def observations(self) -> Observations:
+        rows = self.store.merged().settled
+        cells = numeric.without_bins(rows.cells, len(self.columns.edges))
+        return Observations(cells, rows.ids, self.columns.ids, self.columns.scales)
+
+    def reread(self, table: Any) -> EncodedTable:
+        """Read a table by the fitted schema."""
+        if self.columns.schema is None:
+            raise InputError(
+                "This model was fitted to long or sparse data, so it has no table to fill. Use "
+                "predict or top, and fold_in with Observations for new rows."
+            )
+        if as_observations(table) is not None:
+            raise InputError("Give a table here. For chosen cells of long data, use predict.")
+        reading = (
+            table if isinstance(table, EncodedTable) else reread_table(table, self.columns.schema)
+        )
+        if reading.observations.scales != self.columns.scales:
+            raise InputError("This table was read by another schema. Pass the table itself.")
+        return reading
+
+    def read(self, table: Any) -> tuple[EncodedTable, Dataset]:
+        """Read a table by the fitted schema. Also return it as the model takes it."""
+        reading = self.reread(table)
+        data = numeric.dataset_of(reading, self.columns.edges)
+        cells, features = (
+            Cells(data.cells.by_row, self.layout),
+            self.store.settled.data.column_features,
+        )
+        return reading, replace(data, cells=cells, column_features=features)

@@ -1,0 +1,233 @@
+"""Filling and scoring whole tables."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from catmc.data import splitting
+from catmc.data.dataset import Dataset
+from catmc.data.features import recode
+from catmc.data.vocabulary import Vocabulary
+from catmc.errors import InputError
+from catmc.estimators.cells import predict_at
+from catmc.estimators.fitted import Fitted
+from catmc.estimators.state import FittedState
+from catmc.methods import scores
+from catmc.methods.rows import Rows
+from catmc.methods.rules import Rule
+from catmc.runtime.jit import Array
+from catmc.runtime.pool import open_pool
+from catmc.schema import EncodedTable
+
+_BLOCK = 1 << 21  # probabilities held at a time
+_SCORE_FOLDS = 10
+
+
+class Fills(NamedTuple):
+    """Cells of a table and what goes in them, by position and category code."""
+
+    rows: Array
+    columns: Array
+    categories: Array
+    probabilities: Array  # (cells, width)
+
+
+class TableFiller(Fitted):
+    """The methods that take a table with the fitted columns."""
+
+    def transform(
+        self,
+        table: Any,
+        *,
+        rule: Rule = "mode",
+        mask: Any = None,
+        min_confidence: float = 0.0,
+        row_features: Any = None,
+    ) -> Any:
+        """Return the table with its holes filled.
+
+        Parameters
+        ----------
+        table : frame or 2-D array
+            It has the fitted columns. Its rows may be new; nothing is refitted.
+        rule : {"mode", "median"}
+            As for `predict`.
+        mask : frame or array of bool, optional
+            Of the table's shape. Only the holes where it is true are filled.
+        min_confidence : float
+            Holes whose fill is less probable stay.
+        row_features : frame or array, optional
+            As for `fit`. Fitted rows keep their own.
+
+        Returns
+        -------
+        frame or 2-D array
+            Of the same type, with the same index, columns and dtypes.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes()
+        >>> model = catmc.Completer(quick=True).fit(votes)
+        >>> model.transform(votes[:5]).drop_null().num_rows
+        5
+        """
+        reading, fills = self._fills(table, rule, mask, min_confidence, row_features, keep=False)
+        return reading.filled(*fills[:3])
+
+    def fills(
+        self,
+        table: Any,
+        *,
+        rule: Rule = "mode",
+        mask: Any = None,
+        min_confidence: float = 0.0,
+        row_features: Any = None,
+    ) -> Fills:
+        """Return what `transform` would fill, with the probabilities.
+
+        Parameters
+        ----------
+        table : frame or 2-D array
+            It has the fitted columns. Its rows may be new; nothing is refitted.
+        rule : {"mode", "median"}
+            As for `predict`.
+        mask : frame or array of bool, optional
+            Of the table's shape. Only the holes where it is true are filled.
+        min_confidence : float
+            Holes whose fill is less probable stay.
+        row_features : frame or array, optional
+            As for `fit`. Fitted rows keep their own.
+
+        Returns
+        -------
+        Fills
+            `rows`, `columns`, `categories` and `probabilities`. Columns are positions in
+            `observations_.columns.ids`.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes()
+        >>> model = catmc.Completer(quick=True).fit(votes)
+        >>> model.fills(votes).probabilities.shape
+        (392, 2)
+        """
+        return self._fills(table, rule, mask, min_confidence, row_features, keep=True)[1]
+
+    def for_table(self, table: Any, row_features: Any = None) -> Self:
+        """Return a completer with the fitted columns and the rows of this table alone.
+
+        Parameters
+        ----------
+        table, row_features
+            As for `transform`.
+
+        Returns
+        -------
+        completer
+            Its row ids are the table's. This one does not change.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes()
+        >>> model = catmc.Completer(quick=True).fit(votes)
+        >>> model.for_table(votes[2:]).predict([0], ["party"]).tolist()
+        ['democrat']
+        """
+        state = self._fit
+        reading, data = state.read(table)
+        ids, fitted = reading.observations.rows, state.store.settled
+        if row_features is None and _is_same(data, ids, fitted):
+            return self._with_rows(replace(fitted, ids=ids))
+        data = _with_features(state, data, ids, row_features)
+        with open_pool(self.n_jobs) as pool:
+            return self._with_rows(Rows(ids, data, fitted.model.fold_in(data, pool)))
+
+    def score(self, table: Any) -> float:
+        """Return the mean log probability of a table's cells, a tenth being hidden at a time.
+
+        Parameters
+        ----------
+        table : frame or 2-D array
+            The columns stay as fitted, so give rows that the fit has not seen.
+
+        Returns
+        -------
+        float
+            In nats. Higher is better.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes()
+        >>> model = catmc.Completer(quick=True).fit(votes)
+        >>> model.score(votes) > -0.6
+        True
+        """
+        state = self._fit
+        reading, data = state.read(table)
+        data = _with_features(state, data, reading.observations.rows, None)
+        rows, columns, truth = data.cells.triples()
+        folds = splitting.random_folds(len(rows), _SCORE_FOLDS, np.random.default_rng(0))
+        folds[columns >= len(state.columns.ids)] = -1
+        if folds.max(initial=-1) < 0:
+            raise InputError("The table has no observed cells to score.")
+        losses = []
+        with open_pool(self.n_jobs) as pool:
+            for held in (folds == fold for fold in range(_SCORE_FOLDS)):
+                model = state.store.settled.model.fold_in(data.select(~held), pool)
+                probabilities = model.probabilities(rows[held], columns[held], pool)
+                losses.append(scores.log_losses(probabilities, truth[held]))
+        return -float(np.concatenate(losses).mean())
+
+    def _fills(
+        self, table: Any, rule: Rule, mask: Any, least: float, features: Any, keep: bool
+    ) -> tuple[EncodedTable, Fills]:
+        if not 0 <= least <= 1:
+            raise InputError(f"min_confidence is {least}; give a probability from 0 to 1.")
+        reading = self._fit.reread(table)
+        state = self.for_table(reading, features)._fit
+        holes = np.flatnonzero(reading.holes if mask is None else reading.masked_holes(mask))
+        step = max(1, _BLOCK // state.layout.width)
+        parts = []
+        with open_pool(self.n_jobs) as pool:
+            for first in range(0, max(len(holes), 1), step):
+                cells = np.divmod(holes[first : first + step], reading.holes.shape[1])
+                found = predict_at(
+                    state, cells[0].astype(np.int32), cells[1].astype(np.int32), pool
+                )
+                codes = found.codes(rule).astype(np.int16)
+                sure = found.probability_of(codes) >= least
+                kept = found.probabilities[sure] if keep else found.probabilities[:0].copy()
+                parts.append((found.rows[sure], found.columns[sure], codes[sure], kept))
+        return reading, Fills(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _is_same(data: Dataset, ids: Vocabulary, fitted: Rows) -> bool:
+    """Say whether a table is the fitted one. Its ids count only where features go by them."""
+    if fitted.data.row_features is not None and not np.array_equal(ids.ids, fitted.ids.ids):
+        return False
+    return all(map(np.array_equal, data.cells.by_row, fitted.cells.by_row))
+
+
+def _with_features(state: FittedState, data: Dataset, ids: Vocabulary, given: Any) -> Dataset:
+    """Return a table's data with the given row features, or else those of its fitted rows.
+
+    Other people often arrive under the same ids, such as 0, 1, 2. So a row is a fitted one only
+    if its answers agree with that row's, and so do those of most rows with fitted ids.
+    """
+    coding, known = state.columns.row_coding, None
+    if coding is not None:
+        known, fitted = coding.encode(None, ids), state.store.merged().settled
+        comparable = (ids.ids.dtype == object) == (fitted.ids.ids.dtype == object)
+        positions = fitted.ids.positions(ids.ids) if comparable else np.full(len(ids), -1)
+        own = np.flatnonzero(positions >= 0)
+        before = fitted.data.take_rows(positions[own])
+        now, then = data.cells.take_rows(own).codes(), before.cells.codes()
+        agree = ((now == then) | (now < 0) | (then < 0)).all(axis=1)
+        if before.row_features is not None and 2 * agree.sum() > len(own):
+            known[own[agree]] = before.row_features[agree]
+    return replace(data, row_features=recode(coding, given, ids, known, "row"))

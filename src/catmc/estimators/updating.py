@@ -1,0 +1,164 @@
+"""New rows and cells for a fit."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from catmc.data.cells import Cells
+from catmc.data.dataset import Dataset
+from catmc.data.features import recode
+from catmc.data.scale import Scale
+from catmc.data.vocabulary import Vocabulary
+from catmc.estimators.fitted import Fitted
+from catmc.estimators.state import FittedState
+from catmc.methods.rows import Rows
+from catmc.runtime.monitor import Progress
+from catmc.runtime.pool import open_pool
+from catmc.schema.observations import Duplicates, Observations, as_observations
+
+
+class Updater(Fitted):
+    """The methods that add data to a fit."""
+
+    def fold_in(
+        self, data: Any, *, row_features: Any = None, duplicates: Duplicates = "error"
+    ) -> Self:
+        """Add rows, or add cells to known rows, with the column side fixed.
+
+        Parameters
+        ----------
+        data : table, sparse matrix or Observations
+            It matches by id and label. Cells with an unseen column or label are not used.
+        row_features : frame or array, optional
+            As for `fit`.
+        duplicates : {"error", "first", "last"}
+            Which value wins when a cell is already known with another one.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import catmc, pyarrow as pa
+        >>> lines = {"row": [1, 1, 2, 2, 3], "column": list("abaca"), "value": [5, 3, 4, 1, 5]}
+        >>> model = catmc.Completer().fit(catmc.Observations.from_long(pa.table(lines)))
+        >>> new = pa.table({"row": [9], "column": ["a"], "value": [4]})
+        >>> model.fold_in(catmc.Observations.from_long(new)).observations_
+        Observations(6 cells in 4 x 3)
+        """
+        state = self._fit
+        ids, columns, cells = _match(state, data, new_columns=False)
+        old = state.store.gather(state.store.locate(ids.ids))
+        ids, cells = _joined(state, old, ids, columns, cells, duplicates)
+        by_row = recode(state.columns.row_coding, row_features, ids, old.data.row_features, "row")
+        joined = Dataset(cells, by_row, old.data.column_features)
+        with open_pool(self.n_jobs) as pool:
+            rows = Rows(ids, joined, old.model.fold_in(joined, pool))
+        self._state = replace(state, store=state.store.added(rows))
+        return self
+
+    def update(
+        self,
+        data: Any,
+        *,
+        row_features: Any = None,
+        column_features: Any = None,
+        duplicates: Duplicates = "error",
+        progress: Progress | None = None,
+    ) -> Self:
+        """Refit on the old cells and these new ones, starting from the present fit.
+
+        Parameters
+        ----------
+        data, duplicates
+            As for `fold_in`, but long data may bring new columns.
+        row_features, column_features, progress
+            As for `fit`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import catmc, pyarrow as pa
+        >>> lines = {"row": [1, 1, 2, 2, 3], "column": list("abaca"), "value": [5, 3, 4, 1, 5]}
+        >>> model = catmc.Completer().fit(catmc.Observations.from_long(pa.table(lines)))
+        >>> new = pa.table({"row": [1], "column": ["d"], "value": [4]})
+        >>> model.update(catmc.Observations.from_long(new)).observations_
+        Observations(6 cells in 3 x 4)
+        """
+        old, state = self._rows_kept("update"), self._fit
+        ids, column_ids, cells = _match(state, data, new_columns=True)
+        ids, cells = _joined(state, old, ids, column_ids, cells, duplicates)
+        columns, known = replace(state.columns, ids=column_ids), old.data.column_features
+        known = None if known is None else known[: len(state.columns.ids)]
+        by_column = recode(columns.column_coding, column_features, column_ids, known, "column")
+        by_row = recode(columns.row_coding, row_features, ids, old.data.row_features, "row")
+        joined = Dataset(cells).with_features(by_row, by_column)
+        return self._refit(columns, ids, joined, old.model, progress)
+
+
+def _match(
+    state: FittedState, data: Any, *, new_columns: bool
+) -> tuple[Vocabulary, Vocabulary, Cells]:
+    """Row ids, column ids and cells of new data, on the fitted columns and scales.
+
+    Cells with an unknown label are left out, as are those of an unknown column unless
+    `new_columns` lets long data add it.
+    """
+    given = as_observations(data)
+    if given is None:
+        reading, table = state.read(data)
+        return reading.observations.rows, state.columns.ids, table.cells
+    given = given if given.literal is None else given.literal
+    ids, layout = state.columns.ids, state.layout
+    if new_columns and state.columns.schema is None:
+        ids = ids.extended(given.columns.ids, "column")
+        layout = replace(layout, column_scale=np.zeros(len(ids), np.int32))
+    rows, own_columns, own_codes = given.cells.triples()
+    columns = ids.positions(given.columns.ids, "column")[own_columns]
+    pairs = given.cells.layout.column_scale[own_columns] * np.int64(len(state.columns.scales))
+    pairs += layout.scales_of(columns)
+    codes = np.empty(len(rows), np.int16)
+    for pair in np.unique(pairs).tolist():
+        source, target = divmod(pair, len(state.columns.scales))
+        recoded = state.columns.scales[target].codes(given.scales[source].labels)
+        codes[pairs == pair] = recoded[own_codes[pairs == pair]]
+    keep = (columns >= 0) & (codes >= 0)
+    if not keep.all():
+        warnings.warn(
+            f"{(~keep).sum():,} of {len(keep):,} cells have a column or a label that the fit "
+            "did not see, and are not used.",
+            stacklevel=3,
+        )
+    cells = Cells.from_triples(rows[keep], columns[keep], codes[keep], len(given.rows), layout)
+    return given.rows, ids, cells
+
+
+def _joined(
+    state: FittedState,
+    old: Rows,
+    ids: Vocabulary,
+    columns: Vocabulary,
+    new: Cells,
+    duplicates: Duplicates,
+) -> tuple[Vocabulary, Cells]:
+    """The old rows, followed by the new ones, with the cells of both."""
+    if not len(old.ids):
+        return Vocabulary(ids.ids, old.ids.name), new
+    every = old.ids.extended(ids.ids, "row")
+    rows, *rest = new.triples()
+    moved = (every.positions(ids.ids)[rows], *rest)
+    both = [np.concatenate(pair) for pair in zip(old.cells.triples(), moved, strict=True)]
+    cells = Cells.from_triples(both[0], both[1], both[2], len(every), new.layout)
+    # Binned numeric columns get names and labels here only so that a clash can be shown.
+    bins = tuple(Scale(tuple(range(len(inner) + 1)), True) for inner in state.columns.edges)
+    if bins:
+        names = [*columns.ids, *(f"numeric column {k + 1}, in bins" for k in range(len(bins)))]
+        columns = Vocabulary(names)
+    merged = Observations(cells, every, columns, state.columns.scales + bins)
+    return every, merged.without_repeats(duplicates).cells

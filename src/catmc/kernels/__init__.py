@@ -1,1 +1,0 @@
-"""Compiled primitives and the thread pool."""

@@ -1,1 +1,0 @@
-"""Probabilities for cells, and what is derived from them."""

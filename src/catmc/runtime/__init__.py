@@ -1,0 +1,1 @@
+"""Compilation, SIMD lanes, the thread pool, memory limits, progress and stored arrays."""

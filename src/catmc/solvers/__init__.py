@@ -1,1 +1,0 @@
-"""From observed cells to a model; one sub-package per method."""

@@ -1,1 +1,0 @@
-"""Variational Bayes for the factor model, with every prior learned from the data."""
