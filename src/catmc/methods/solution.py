@@ -36,6 +36,12 @@ class ValidationPredictions(NamedTuple):
     cells: Cells
     probabilities: Array  # (cells, width)
 
+    def of_columns(self, column: int) -> tuple[Array, Array, Array]:
+        """Return one column's held-out rows, true categories and (cells, levels) probabilities."""
+        rows, columns, truth = self.cells.triples()
+        own, levels = np.flatnonzero(columns == column), self.cells.layout.column_levels[column]
+        return rows[own], truth[own], self.probabilities[own, :levels]
+
 
 class Solution(NamedTuple):
     """`trial` calibrates prediction sets; without it, they cost one more fit on first use."""
