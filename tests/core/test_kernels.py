@@ -1,8 +1,10 @@
-import subprocess
+import importlib
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from scipy import sparse
@@ -103,25 +105,72 @@ def test_lanes_of_dot_products_and_transposes_match_numpy(width):
     np.testing.assert_array_equal(turned, right[others, 3 : 3 + RUN].T)
 
 
-RELEASE = """
+PARTS = """
 from typing import NamedTuple
-from catmc.runtime import jit
-jit._digest = lambda: "{name}"
+import numpy as np
+from catmc.runtime.jit import helper
 
-class {name}(NamedTuple):
-    value: int
+LIMIT = 1
+TABLE = np.array([10, 20])
+UNUSED = 0
 
-@jit.kernel
-def double(box):
-    return 2 * box.value
+class Box(NamedTuple):
+    first: int
+    second: int
 
-print(double({name}(21)))
+@helper
+def scaled(value):
+    return 100 * value + TABLE[0]
+"""
+KERNEL = """
+import release_parts
+from release_parts import scaled
+from catmc.runtime.jit import kernel
+
+@kernel
+def run(box):
+    return scaled(box.first) + release_parts.LIMIT
 """
 
 
-def test_an_upgrade_survives_compiled_code_that_names_a_class_now_gone(tmp_path):
-    for name in ("Old", "New"):
-        (tmp_path / "release.py").write_text(RELEASE.format(name=name))
-        command = [sys.executable, "-B", "-c", "import release"]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert done.stdout == "42\n", done.stderr
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    """Runs a kernel from freshly imported files: its result, and whether it came from the cache."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+
+    def run(old="", new=""):
+        (tmp_path / "release_parts.py").write_text(PARTS.replace(old, new))
+        (tmp_path / "release_kernel.py").write_text(KERNEL)
+        importlib.invalidate_caches()
+        module = importlib.import_module("release_kernel")
+        result = module.run(module.release_parts.Box(2, 3))
+        del sys.modules["release_kernel"], sys.modules["release_parts"]
+        return result, bool(module.run.stats.cache_hits)
+
+    return run
+
+
+def test_a_kernel_is_compiled_again_just_when_something_in_it_changes(release):
+    assert release() == (211, False)
+    assert release() == (211, True)
+    assert release("UNUSED = 0", "\nUNUSED = 5") == (211, True)
+    assert release("LIMIT = 1", "LIMIT = 2") == (212, False)
+    assert release("[10, 20]", "[30, 20]") == (231, False)
+    assert release("100 *", "200 *") == (411, False)
+    assert release("first: int\n    second", "second: int\n    first") == (311, False)
+
+
+def test_a_damaged_or_unwritable_cache_only_costs_a_compilation(release, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    release()
+    (saved,) = tmp_path.rglob("*.nbc")
+    saved.write_bytes(saved.read_bytes()[:100])
+    assert release() == (211, False)
+    monkeypatch.setattr(Path, "replace", full)
+    assert release("100 *", "200 *") == release("100 *", "200 *") == (411, False)
+    assert list(saved.parent.iterdir()) == [saved]

@@ -4,15 +4,14 @@ Kernels are serial and release the GIL; `pool` runs them on threads. Numba's own
 aborts when two Python threads call it, and kills forked children.
 """
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from catmc.runtime.kernel_cache import KernelCache
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,23 +29,9 @@ _OPTIONS = {
 
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result on disk where a folder can be written."""
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
-    # Numba dates its cache by the kernel's own file, so after an upgrade it would go on running old
-    # copies of helpers from other files. It checks the version before it unpickles any class.
-    store = compiled._cache._cache_file
-    store._version = store._version, _digest()
+    compiled = numba.njit(**_OPTIONS)(function)
+    compiled._cache = KernelCache(compiled)  # were Numba to rename this, nothing would be cached
     return cast(Function, compiled)
-
-
-@cache
-def _digest() -> str:
-    """Of every source file that compiled code, or the class of an argument, can come from."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = (s for s in sources if b"@kernel" in s or b"@helper" in s or b"numba" in s)
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 def helper(function: Function) -> Function:
