@@ -41,6 +41,7 @@ class Settings:
     tol: float = 3e-4  # nats per cell and sweep
     max_iter: int = 200
     directions: int = 64  # of the pattern of observed cells
+    neighbours: bool = True  # whether ratings try the neighbour term
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,20 +102,29 @@ class FactorFit:
     def trial(self) -> Array:
         """Fit roughly, and return the held-out cells' probabilities."""
         self._run(4 * self.settings.tol, 0.0, 0.7)
-        best = self._best.state
-        return np.vstack(best.shards.summed(steps.predict_held, best.side))
+        return np.vstack(self.state.shards.summed(steps.predict_held, self.state.side))
+
+    def trial_model(self) -> FactorModel:
+        """Fit roughly, and return the model that has not seen the held-out cells."""
+        self._run(4 * self.settings.tol, 0.0, 0.7)
+        return self._model()
 
     def finish(self) -> tuple[FactorModel, FitReport]:
         held = int(self.census.held.sum())
         if self.cells < self.census.categories.sum():
             self.loop_state, self.cells = _released(self.loop_state), self.cells + held
         self._run(self.settings.tol, 0.7 if held else 0.0, 1.0)
-        best = self._best.state
-        means, moments, style_coefficients = best.shards.rows()
-        model = FactorModel(
-            self.layout, means, moments, style_coefficients, best.side, best.features.design
-        )
-        return model, self.report()
+        return self._model(), self.report()
+
+    @property
+    def state(self) -> VariationalState:
+        """The rows and columns after the last sweep that was accepted."""
+        return self._best.state
+
+    def _model(self) -> FactorModel:
+        means, moments, style_coefficients = self.state.shards.rows()
+        side, design = self.state.side, self.state.features.design
+        return FactorModel(self.layout, means, moments, style_coefficients, side, design)
 
     def report(self) -> FitReport:
         trace, name = self.loop_state.trace, "evidence lower bound per cell"
