@@ -76,10 +76,9 @@ def complete(
             if draws and isinstance(task, filling.TableTask):
                 filled, remarks = task.hole_count, task.write_draws(completer, draws, path)
             else:
-                fills = task.fills(completer, rule.value, min_confidence)
-                filled, remarks = len(fills.rows), task.write(fills, path)
+                filled, remarks = task.fill(completer, rule.value, min_confidence), task.write(path)
                 if probabilities is not None:
-                    listing = task.listing(fills)
+                    listing = task.listing()
                     remarks += save_table(listing, outputs.enter_context(writing(probabilities)))
         if not source.quiet:
             tell(*summary.describe_fills(task.accounts(), task.hole_count, filled, draws))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from catmc.cli.source import Data
+from catmc.data.vocabulary import as_ids
 from catmc.errors import InputError
 from catmc.estimators.base import BaseCompleter
-from catmc.estimators.tables import Fills
+from catmc.estimators.tables import Completion, Fills, NumberFills
 from catmc.files import Document, limits, listings, save_document
 from catmc.files.long import LongData
 from catmc.files.stacking import save_stacked, save_with_lines
@@ -20,6 +21,7 @@ from catmc.schema.accounts import Account, accounts
 
 _NO_CELLS = np.zeros(0, np.int32)
 _NO_FILLS = Fills(_NO_CELLS, _NO_CELLS, _NO_CELLS, np.zeros((0, 0)))
+_NO_NUMBERS = NumberFills(_NO_CELLS, _NO_CELLS, np.zeros(0), np.zeros((0, 2)))
 
 
 class FillTask(ABC):
@@ -28,16 +30,16 @@ class FillTask(ABC):
     hole_count: int
 
     @abstractmethod
-    def fills(self, completer: BaseCompleter | None, rule: Rule, least: float) -> Fills:
-        """The cells whose fill has a probability of at least `least`."""
+    def fill(self, completer: BaseCompleter | None, rule: Rule, least: float) -> int:
+        """Choose the fills, of categories only if that probable, and return their number."""
 
     @abstractmethod
-    def write(self, fills: Fills, path: Path) -> list[str]:
+    def write(self, path: Path) -> list[str]:
         """Write the filled file, and say what it lacks."""
 
     @abstractmethod
-    def listing(self, fills: Fills) -> Any:
-        """An Arrow table of the filled cells and their probabilities."""
+    def listing(self) -> Any:
+        """Return an Arrow table of the filled cells, with their probabilities or intervals."""
 
     @abstractmethod
     def accounts(self) -> list[Account]:
@@ -59,15 +61,16 @@ class TableTask(FillTask):
         if not any(spec.is_category or spec.is_feature for spec in reading.schema.columns.values()):
             reading.require_cells()
         self.document, self.reading = document, reading
-        self.hole_count = int(np.count_nonzero(reading.holes))
+        self.hole_count = int(reading.holes.sum() + reading.numeric_holes.sum())
+        self.chosen = Completion(reading, _NO_FILLS, _NO_NUMBERS)
 
-    def fills(self, completer: BaseCompleter | None, rule: Rule, least: float) -> Fills:
-        if completer is None:
-            return _NO_FILLS
-        return completer.fills(self.reading, rule=rule, min_confidence=least)
+    def fill(self, completer: BaseCompleter | None, rule: Rule, least: float) -> int:
+        if completer is not None:
+            self.chosen = completer.completion(self.reading, rule=rule, min_confidence=least)
+        return len(self.chosen.categories.rows) + len(self.chosen.numbers.rows)
 
-    def write(self, fills: Fills, path: Path) -> list[str]:
-        return save_document(self.document, self.reading.changes(*fills[:3]), path)
+    def write(self, path: Path) -> list[str]:
+        return save_document(self.document, self.reading.changes(*self.chosen.cells()), path)
 
     def write_draws(self, completer: BaseCompleter | None, count: int, path: Path) -> list[str]:
         rows = columns = _NO_CELLS
@@ -77,8 +80,8 @@ class TableTask(FillTask):
         blocks = [self.reading.changes(rows, columns, categories) for categories in draws]
         return save_stacked(self.document, self.reading, blocks, path)
 
-    def listing(self, fills: Fills) -> Any:
-        observations = self.reading.observations
+    def listing(self) -> Any:
+        observations, (_, fills, numbers) = self.reading.observations, self.chosen
         places = {
             "row": fills.rows,
             "line": self.document.lines(fills.rows),
@@ -86,7 +89,12 @@ class TableTask(FillTask):
         }
         scales = observations.cells.layout.column_scale[fills.columns]
         labels = [scale.labels for scale in observations.scales]
-        return listings.with_probabilities(places, "fill", labels, scales, *fills[2:])
+        table = listings.with_probabilities(places, "fill", labels, scales, *fills[2:])
+        if not len(numbers.rows):
+            return table
+        names = listings.take(as_ids(self.reading.numeric_names), numbers.columns)
+        places = {"row": numbers.rows, "line": self.document.lines(numbers.rows), "column": names}
+        return listings.with_numbers(table, places, numbers.values, numbers.intervals)
 
     def accounts(self) -> list[Account]:
         return list(accounts(self.reading))
@@ -107,7 +115,7 @@ class LongTask(FillTask):
                 "best columns. Or add --all-cells to write the whole grid."
             )
         self.hole_count = len(self.cells[0])
-        self.sure = np.ones(self.hole_count, bool)
+        self.sure, self.chosen = np.ones(self.hole_count, bool), _NO_FILLS
 
     def _absent(self) -> tuple[Array, ...]:
         height, width = self.data.observations.shape
@@ -122,9 +130,9 @@ class LongTask(FillTask):
             absent[cells] = False
         return tuple(places.astype(np.int32) for places in np.nonzero(absent))
 
-    def fills(self, completer: BaseCompleter | None, rule: Rule, least: float) -> Fills:
+    def fill(self, completer: BaseCompleter | None, rule: Rule, least: float) -> int:
         if completer is None:
-            return _NO_FILLS
+            return 0
         observations, (rows, columns) = self.data.observations, self.cells
         scale = observations.scales[0]
         if tuple(completer.categories(observations.columns.ids[0])) != scale.labels:
@@ -135,9 +143,11 @@ class LongTask(FillTask):
         codes = found.codes(rule)
         self.sure = found.probability_of(codes) >= least
         fills = Fills(rows, columns, codes, found.probabilities)
-        return fills if self.sure.all() else Fills(*(part[self.sure] for part in fills))
+        self.chosen = fills if self.sure.all() else Fills(*(part[self.sure] for part in fills))
+        return len(self.chosen.rows)
 
-    def write(self, fills: Fills, path: Path) -> list[str]:
+    def write(self, path: Path) -> list[str]:
+        fills = self.chosen
         lines = self.data.blank_lines[self.sure[: len(self.data.blank_lines)]]
         changes = self.data.changes(lines, fills.categories[: len(lines)])
         if len(lines) == len(fills.rows):
@@ -145,8 +155,8 @@ class LongTask(FillTask):
         added = (part[len(lines) :] for part in fills[:3])
         return save_with_lines(self.document, changes, self.data.new_lines(*added), path)
 
-    def listing(self, fills: Fills) -> Any:
-        observations = self.data.observations
+    def listing(self) -> Any:
+        observations, fills = self.data.observations, self.chosen
         places = {
             "row": listings.take(observations.rows.ids, fills.rows),
             "column": listings.take(observations.columns.ids, fills.columns),

@@ -56,7 +56,10 @@ def _describe(account: "Account") -> Iterator[str]:
         return separator.join(shown) + more
 
     yield f"{shorten(account.name, 90)}: {spec.kind}"
-    counts = [f"{account.answers:,} given", *[f"{account.holes:,} to fill"] * spec.is_category]
+    counts = [
+        f"{account.answers:,} given",
+        *[f"{account.holes:,} to fill"] * (spec.is_category or spec.kind == "numeric"),
+    ]
     yield "    " + ", ".join(counts + [f"{count:,} {why}" for why, count in account.left.items()])
     if spec.categories:
         yield f"    categories: {listed(spec.categories, ' < ' if spec.ordered else ' | ')}"

@@ -67,6 +67,17 @@ class Source:
         list[str] | None,
         Option(metavar="[COLUMN=]CODE", help="A code that is a hole. Repeat it for more."),
     ] = None
+    numbers: Annotated[
+        bool | None, Option("--numbers/--no-numbers", help="Whether numeric columns are filled.")
+    ] = None
+    group: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN", help='Each row\'s group. By default, an id that repeats; "" for none.'
+        ),
+    ] = None
+    time: Annotated[str | None, Option(metavar="COLUMN", help="When each row was measured.")] = None
+    weights: Annotated[str | None, Option(metavar="COLUMN", help="Survey weights.")] = None
     header: options.Header = None
     encoding: options.Encoding = None
     delimiter: Annotated[
@@ -96,7 +107,7 @@ class Source:
     def load(self, *, need_cells: bool = True) -> Data:
         """Read the file. Without `need_cells`, a table may have no column of categories."""
         from catmc.files.long import read_long
-        from catmc.schema import read_table, survey_table
+        from catmc.schema import Schema, read_table, survey_table
 
         document, missing = self.open(), self.missing or ()
         if self.long is not None or (document.long and not self.wide):
@@ -107,7 +118,11 @@ class Source:
         if not self.wide and self.schema is None:
             _refuse_long(document, list(frame.columns()))
         read = read_table if need_cells else survey_table
-        return Data(document, read(frame, self.schema, missing))
+        groups = False if self.group == "" else self.group
+        schema = Schema.of(self.schema).given(
+            numbers=self.numbers, groups=groups, time=self.time, weights=self.weights
+        )
+        return Data(document, read(frame, schema, missing))
 
     def partitions(self) -> Any:
         """Describe the file as Parquet for a cluster's workers to read."""

@@ -18,12 +18,23 @@ class Dataset:
     A new array joins by a field here, and its name in `ROW_FIELDS` or `CELL_FIELDS`.
     """
 
-    ROW_FIELDS: ClassVar[dict[str, float]] = {"row_features": 0.0}  # with the value for "unknown"
+    # Each with its value for "unknown".
+    ROW_FIELDS: ClassVar[dict[str, float]] = {
+        "row_features": 0.0,
+        "numbers": np.nan,
+        "holes": False,
+        "groups": -1,
+        "tied": np.nan,
+    }
     CELL_FIELDS: ClassVar[tuple[str, ...]] = ()  # in row order
 
     cells: Cells
     row_features: Array | None = None  # (rows, features) float32, standardised
     column_features: Array | None = None  # (columns, features)
+    numbers: Array | None = None  # exact values of the last columns, whose cells are their levels
+    holes: Array | None = None  # (rows, columns) bool: the cells of a table that will be filled
+    groups: Array | None = None  # (rows,) int64: a number for each group, or -1
+    tied: Array | None = None  # (rows, tied columns) the table's own values where relations hold
 
     def with_features(self, by_row: Array | None, by_column: Array | None) -> Self:
         """Return the data with these features. Columns beyond the last line count as average."""
@@ -34,7 +45,22 @@ class Dataset:
     def select(self, keep: Array) -> Self:
         """Return the cells marked in the boolean `keep` (row order), with all the rows."""
         kept = {name: values[keep] for name, values in self._present(self.CELL_FIELDS).items()}
+        if self.numbers is not None:
+            rows, columns, _ = self.cells.select(~keep).triples()
+            places = columns - (self.cells.shape[1] - self.numbers.shape[1])
+            kept["numbers"] = self.numbers.copy()
+            kept["numbers"][rows[places >= 0], places[places >= 0]] = np.nan
         return replace(self, cells=self.cells.select(keep), **kept)
+
+    def with_row_fields(self, other: "Dataset", positions: Array) -> Self:
+        """Return the data with what `other` knows of the rows at these positions, cells aside."""
+        merged = self._present(self.ROW_FIELDS)
+        for name, new in other._present(self.ROW_FIELDS).items():
+            unknown, shape = self.ROW_FIELDS[name], (self.cells.shape[0], *new.shape[1:])
+            old = merged[name].copy() if name in merged else np.full(shape, unknown, new.dtype)
+            old[positions] = np.where((new == unknown) | (new != new), old[positions], new)
+            merged[name] = old
+        return replace(self, **merged)
 
     def take_rows(self, rows: Array) -> Self:
         """Return just these rows, in this order."""

@@ -9,8 +9,8 @@ import numpy as np
 from catmc.data.features import learn_features
 from catmc.errors import InputError
 from catmc.estimators import numeric, saving
-from catmc.estimators.cells import CellPredictor
 from catmc.estimators.drawing import Sampler
+from catmc.estimators.numbers import NumberPredictor
 from catmc.estimators.ranking import Ranker
 from catmc.estimators.state import Columns
 from catmc.estimators.surprises import SurpriseFinder
@@ -19,23 +19,25 @@ from catmc.estimators.updating import Updater
 from catmc.methods.rules import Rule
 from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Progress
-from catmc.schema import EncodedTable, read_table
+from catmc.schema import EncodedTable, Schema, read_table
 from catmc.schema.observations import Observations, as_observations
 from catmc.schema.partitioned import Partitioned, is_dask_frame
 
+SETTINGS = ("numbers", "groups", "time", "weights")  # of a schema, which calls take by name too
 
-class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder, Sampler):
+
+class BaseCompleter(NumberPredictor, TableFiller, Ranker, Updater, SurpriseFinder, Sampler):
     """Reading, fitting and saving. Each of the bases adds one kind of question."""
 
     def read(
-        self, data: Any, schema: Any = None, missing: Sequence[Any] = ()
+        self, data: Any, schema: Any = None, missing: Sequence[Any] = (), **settings: Any
     ) -> EncodedTable | Observations:
         """Read data as `fit` would, so that several fits can share the work.
 
         Parameters
         ----------
-        data, schema, missing
-            As for `fit`.
+        data, schema, missing, **settings
+            As for `fit`. The settings are its `numbers`, `groups`, `time` and `weights`.
 
         Returns
         -------
@@ -51,9 +53,12 @@ class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder,
         if isinstance(data, EncodedTable):
             return data
         if (observations := as_observations(data)) is None:
-            return self._read_table(data, schema, missing)
-        if schema is not None or len(missing):
-            raise InputError("schema and missing apply to tables. For long data, use categories.")
+            return self._read_table(data, Schema.of(schema).given(**settings), missing)
+        if schema is not None or len(missing) or any(one is not None for one in settings.values()):
+            raise InputError(
+                "schema, missing, numbers, groups, time and weights apply to tables. For long "
+                "data, see Observations.from_long."
+            )
         return observations
 
     def fit(
@@ -62,6 +67,10 @@ class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder,
         *,
         schema: Any = None,
         missing: Sequence[Any] = (),
+        numbers: bool | None = None,
+        groups: Any = None,
+        time: Any = None,
+        weights: Any = None,
         row_features: Any = None,
         column_features: Any = None,
         progress: Progress | None = None,
@@ -76,6 +85,11 @@ class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder,
             What a table's columns are. Whatever it leaves out is guessed.
         missing : sequence
             Further codes that are holes in a table, each as CODE or "COLUMN=CODE".
+        numbers : bool, optional
+            False leaves the holes of numeric columns, whose values still inform the fit.
+        groups, time, weights : column name, optional
+            The columns of each row's group (a school, a person), of its time within the group,
+            and of survey weights. By default an id that repeats is the group; False says none.
         row_features, column_features : frame or array, optional
             One line for each id. An id that has features and no cells joins the fit.
         progress : callable, optional
@@ -101,10 +115,11 @@ class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder,
                 )
             parts = Partitioned(data, tuple(data.columns)) if is_dask_frame(data) else data
             return self._fit_on_cluster(parts, (row_features, column_features), progress)
-        source = self.read(data, schema, missing)
+        settings = {"numbers": numbers, "groups": groups, "time": time, "weights": weights}
+        source = self.read(data, schema, missing, **settings)
         table = source if isinstance(source, EncodedTable) else None
         observations = source.observations if isinstance(source, EncodedTable) else source
-        if not len(observations):
+        if not (len(observations) if table is None else table.has_cells):
             raise InputError("There are no observed cells in any column of categories to fit.")
         long, (rows, ids) = table is None, (observations.rows, observations.columns)
         rows, row_coding, by_row = learn_features(row_features, rows, "row", long)
@@ -115,7 +130,7 @@ class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder,
             observations.warn_of_codes()
             dataset = observations.as_dataset(len(rows), len(ids))
         else:
-            edges = numeric.bin_edges(table.numeric) if self._uses_numeric() else ()
+            edges = numeric.bin_edges(table) if self._uses_numeric() else ()
             dataset = numeric.dataset_of(table, edges)
         how, uncounted = None if table is None else table.schema, np.zeros(0, np.int64)
         columns = Columns(ids, observations.scales, how, edges, uncounted, coding, row_coding)
@@ -152,7 +167,8 @@ class BaseCompleter(CellPredictor, TableFiller, Ranker, Updater, SurpriseFinder,
         >>> catmc.Completer().fit_transform(catmc.datasets.house_votes()).drop_null().num_rows
         435
         """
-        reading = self.read(table, schema, missing)
+        settings = {name: options.pop(name, None) for name in SETTINGS}
+        reading = self.read(table, schema, missing, **settings)
         if not isinstance(reading, EncodedTable):
             raise InputError("Long and sparse data has no table to fill. Use fit, then predict.")
         self.fit(reading, **options)

@@ -9,6 +9,7 @@ import numpy as np
 
 from catmc.data.vocabulary import as_ids
 from catmc.errors import InputError
+from catmc.estimators import ties
 from catmc.estimators.fitted import Fitted
 from catmc.estimators.predictions import Predictions
 from catmc.estimators.state import FittedState
@@ -215,6 +216,7 @@ class CellPredictor(Fitted):
 def predict_at(state: FittedState, rows: Array, columns: Array, pool: Pool) -> Predictions:
     """Predict cells at int32 positions in the state's store."""
     probabilities = state.store.probabilities(rows, columns, pool)[:, : state.columns.width]
+    probabilities = ties.conditioned(state, rows, columns, probabilities, pool)
     return Predictions(probabilities, rows, columns, state)
 
 

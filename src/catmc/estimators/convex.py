@@ -250,10 +250,10 @@ def _on_one_scale(table: Any, reading: EncodedTable, stated: Schema, levels: int
         for name, spec in specs.items()
         if spec.is_category or own[name].kind is None
     }
-    wide = reread_table(table, Schema({**specs, **shared}))
+    wide = reread_table(table, replace(reading.schema, columns={**specs, **shared}))
     for name, states in zip(list(shared), wide.states, strict=True):
         if not specs[name].is_category and (states == CellStatus.UNSEEN).any():
             del shared[name]
     if len(shared) == len(wide.states):
         return wide
-    return reread_table(table, Schema({**specs, **shared}))
+    return reread_table(table, replace(reading.schema, columns={**specs, **shared}))

@@ -15,6 +15,7 @@ from catmc.errors import InputError
 from catmc.estimators.state import Columns, FittedState
 from catmc.methods.base import Model
 from catmc.methods.calibration import HeldOut
+from catmc.methods.numbers.model import NumberModel
 from catmc.methods.rows import Rows, RowStore
 from catmc.methods.solution import FitReport, Solution, ValidationPredictions
 from catmc.options import RandomState, seed_of
@@ -92,6 +93,11 @@ class Fitted(ABC):
     def held_out_(self) -> HeldOut | None:
         """Scores on cells that the fit held out, if it held out any."""
         return self._fit.held_out
+
+    @property
+    def numbers_(self) -> NumberModel | None:
+        """What the fit knows of the numeric columns, with their held-out scores."""
+        return self._fit.numbers
 
     def categories(self, column: Any) -> list[Any]:
         """Return a column's labels, in order.
@@ -188,9 +194,11 @@ class Fitted(ABC):
             open_pool(self.n_jobs) as pool,
             Monitor(progress, self.max_time).listening() as monitor,
         ):
-            model, report, validation = self._solve(data, start, pool, monitor)
+            model, report, validation = solution = self._solve(data, start, pool, monitor)
+            numbers = None if data.numbers is None else NumberModel.fit(data, solution, pool)
         store, counts = RowStore(Rows(ids, data, model)), data.cells.category_counts()
-        self._state = FittedState.of(columns, store, counts, report, validation)
+        state = FittedState.of(columns, store, counts, report, validation)
+        self._state = replace(state, numbers=numbers)
         return self
 
     def _predict_held_out(self, held: Array) -> ValidationPredictions:

@@ -60,7 +60,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         reading = completer.read(self._table(X, reset=True), self.schema, self.missing)
         assert isinstance(reading, EncodedTable)
         self.completer_: BaseCompleter | None = (
-            completer.fit(reading) if len(reading.observations) else None
+            completer.fit(reading) if reading.has_cells else None
         )
         return self
 

@@ -1,4 +1,4 @@
-"""Numeric columns inform a fit as ordered columns of quantile bins, which are never filled."""
+"""Numeric columns join a fit as ordered columns of quantile levels, after the categories."""
 
 import numpy as np
 
@@ -8,20 +8,27 @@ from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable
 
 
-def bin_edges(numeric: Array) -> tuple[Array, ...]:
-    """Inner edges for each column of (rows, columns) `numeric`: more bins for more values."""
+def bin_edges(table: EncodedTable) -> tuple[Array, ...]:
+    """Return the inner edges of each numeric column's levels: more levels for more values."""
     edges = []
-    for column in numeric.T:
+    for column in table.numeric.T:
         values = column[np.isfinite(column)]
         bins = int(np.clip(len(values) ** (1 / 3), 2, 16))
         shares = np.arange(1, bins) / bins
-        edges.append(np.unique(np.quantile(values, shares)) if len(values) else np.zeros(1))
+        inner = np.unique(np.quantile(values, shares)) if len(values) else np.zeros(1)
+        if len(values) and values.min() < inner[-1] == values.max():  # such as a much-ticked box
+            inner = np.unique(np.append(inner[:-1], values[values < inner[-1]].max()))
+        edges.append(inner)
     return tuple(edges)
 
 
 def dataset_of(table: EncodedTable, edges: tuple[Array, ...]) -> Dataset:
     """Return a table as a method takes it."""
-    return Dataset(_with_bins(table.observations.cells, table.numeric, edges))
+    cells = _with_bins(table.observations.cells, table.numeric, edges)
+    if not edges:
+        return Dataset(cells, holes=table.holes, groups=table.groups)
+    holes = np.hstack([table.holes, table.numeric_holes])
+    return Dataset(cells, numbers=table.numeric, holes=holes, groups=table.groups)
 
 
 def _with_bins(cells: Cells, numeric: Array, edges: tuple[Array, ...]) -> Cells:
@@ -29,6 +36,8 @@ def _with_bins(cells: Cells, numeric: Array, edges: tuple[Array, ...]) -> Cells:
     if not edges:
         return cells
     old, ones = cells.layout, np.ones(len(edges), bool)
+    if not cells.shape[1]:  # its one scale is a placeholder
+        old = Layout(old.column_scale, old.levels[:0], old.ordered[:0], old.declared[:0])
     layout = Layout(
         np.append(old.column_scale, len(old.levels) + np.arange(len(edges))).astype(np.int32),
         np.append(old.levels, [len(inner) + 1 for inner in edges]).astype(np.int32),

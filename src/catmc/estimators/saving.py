@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 
 from catmc.data.vocabulary import Vocabulary
-from catmc.estimators.state import Columns, FittedState
+from catmc.estimators.state import FittedState
 from catmc.files import model_file
 from catmc.links import Link
 from catmc.links.stored import link_from_record, link_record
-from catmc.methods.calibration import HeldOut
-from catmc.methods.rows import RowStore
-from catmc.methods.solution import FitReport
 from catmc.options import seed_of
 from catmc.runtime.record import Record
 
@@ -26,13 +23,7 @@ def save(
     kept["random_state"] = seed_of(kept["random_state"])
     if isinstance(kept.get("link"), Link):
         kept["link"] = link_record(kept["link"])
-    content = {
-        "method": method,
-        "options": kept,
-        "columns": state.columns.record(),
-        "report": state.report.record(),
-        "held_out": state.held_out and state.held_out.record(),
-    }
+    content = {"method": method, "options": kept} | state.record()
     like = state.store.settled
     model_file.write(path, content, like, state.store.block() if rows else like.none().block())
 
@@ -50,17 +41,7 @@ def read_state(record: Record, rows: Any) -> FittedState:
     if rows is not None:
         positions = np.unique(model_file.row_ids(record).positions(rows, "row"))
         positions = positions[positions >= 0]
-    settled = model_file.read_rows(record, positions)
-    columns = Columns.from_record(record.part("columns"), settled.cells.layout)
-    features, coding = settled.data.row_features, columns.row_coding
-    shape = None if features is None else features.shape[1:]
-    record.require(shape == (coding and coding.centres.shape), "rows/row_features")
-    return FittedState(
-        columns,
-        RowStore(settled),
-        FitReport.from_record(record.part("report")),
-        record.optional("held_out", HeldOut.from_record),
-    )
+    return FittedState.from_record(record, model_file.read_rows(record, positions))
 
 
 def saved_row_ids(path: str | Path) -> Vocabulary:

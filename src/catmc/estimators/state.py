@@ -14,7 +14,8 @@ from catmc.data.vocabulary import Vocabulary, as_ids
 from catmc.errors import InputError
 from catmc.estimators import numeric
 from catmc.methods.calibration import HeldOut
-from catmc.methods.rows import RowStore
+from catmc.methods.numbers.model import NumberModel
+from catmc.methods.rows import Rows, RowStore
 from catmc.methods.solution import FitReport, ValidationPredictions
 from catmc.runtime.jit import Array
 from catmc.runtime.record import Fields, Record
@@ -75,12 +76,20 @@ class Columns:
     @cached_property
     def width(self) -> int:
         """The most categories in any of the user's columns."""
-        return max(map(len, self.scales))
+        return max(map(len, self.scales), default=0)
+
+    def numeric_positions(self, ids: Array) -> Array:
+        """Return each column's position among the numeric ones, or -1."""
+        if self.schema is None:
+            return np.full(len(ids), -1)
+        names = self.schema.variables[len(self.ids) :]
+        index = {name: k for k, name in enumerate(names) if self.schema[name].kind == "numeric"}
+        return np.array([index.get(one, -1) for one in ids.tolist()], np.intp)
 
     def locate(self, ids: Any) -> Array:
         """Column positions. An unknown column is -1, and needs every column to be on one scale."""
         positions = self.ids.positions(ids, "column")
-        if len(self.scales) > 1 and positions.min(initial=0) < 0:
+        if (len(self.scales) != 1 or self.edges) and positions.min(initial=0) < 0:
             raise InputError(
                 f"{as_ids(ids).item(positions.argmin())!r} is not one of the fitted category "
                 f"columns, such as {self.ids.ids[:5].tolist()}, so its categories are not known."
@@ -96,6 +105,38 @@ class FittedState:
     store: RowStore
     report: FitReport
     held_out: HeldOut | None
+    numbers: NumberModel | None = None
+
+    def record(self) -> Fields:
+        """Return all that the model file holds beside the model and its rows."""
+        return {
+            "columns": self.columns.record(),
+            "report": self.report.record(),
+            "held_out": self.held_out and self.held_out.record(),
+            "numbers": self.numbers and self.numbers.record(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, rows: Rows) -> Self:
+        layout, data = rows.cells.layout, rows.data
+        columns = Columns.from_record(record.part("columns"), layout)
+        features = columns.row_coding and len(columns.row_coding.centres)
+        record.require((data.row_features is None) == (features is None), "rows/row_features")
+        widths = {
+            "row_features": features,
+            "numbers": len(columns.edges),
+            "holes": data.cells.shape[1],
+        }
+        for name, width in widths.items():
+            values = getattr(data, name)
+            record.require(values is None or values.shape[1:] == (width,), f"rows/{name}")
+        return cls(
+            columns,
+            RowStore(rows),
+            FitReport.from_record(record.part("report")),
+            record.optional("held_out", HeldOut.from_record),
+            record.optional("numbers", NumberModel.from_record, layout),
+        )
 
     @classmethod
     def of(
@@ -141,8 +182,6 @@ class FittedState:
         """Read a table by the fitted schema. Also return it as the model takes it."""
         reading = self.reread(table)
         data = numeric.dataset_of(reading, self.columns.edges)
-        cells, features = (
-            Cells(data.cells.by_row, self.layout),
-            self.store.settled.data.column_features,
-        )
+        cells = Cells(data.cells.by_row, self.layout)
+        features = self.store.settled.data.column_features
         return reading, replace(data, cells=cells, column_features=features)

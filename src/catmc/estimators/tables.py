@@ -10,17 +10,20 @@ from catmc.data.dataset import Dataset
 from catmc.data.features import recode
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
+from catmc.estimators import ties
 from catmc.estimators.cells import predict_at
 from catmc.estimators.fitted import Fitted
 from catmc.estimators.state import FittedState
 from catmc.methods import scores
 from catmc.methods.rows import Rows
 from catmc.methods.rules import Rule
+from catmc.options import share
 from catmc.runtime.jit import Array
-from catmc.runtime.pool import open_pool
+from catmc.runtime.pool import Pool, open_pool
 from catmc.schema import EncodedTable
 
 _BLOCK = 1 << 21  # probabilities held at a time
+_NUMBER_BLOCK = 1 << 15  # numeric cells predicted at a time
 _SCORE_FOLDS = 10
 
 
@@ -31,6 +34,32 @@ class Fills(NamedTuple):
     columns: Array
     categories: Array
     probabilities: Array  # (cells, width)
+
+
+class NumberFills(NamedTuple):
+    """Numeric cells of a table and what goes in them. Columns count the numeric ones."""
+
+    rows: Array
+    columns: Array
+    values: Array
+    intervals: Array  # (cells, 2)
+
+
+class Completion(NamedTuple):
+    """All the fills of one table."""
+
+    table: EncodedTable
+    categories: Fills
+    numbers: NumberFills
+
+    def cells(self) -> tuple[Array, Array, Array]:
+        """Return the rows, variables and values of the fills, as `EncodedTable.changes` takes."""
+        own, numbers = self.categories, self.numbers
+        return (
+            np.append(own.rows, numbers.rows),
+            np.append(own.columns, numbers.columns + len(self.table.positions)),
+            np.append(own.categories, numbers.values) if len(numbers.rows) else own.categories,
+        )
 
 
 class TableFiller(Fitted):
@@ -73,8 +102,8 @@ class TableFiller(Fitted):
         >>> model.transform(votes[:5]).drop_null().num_rows
         5
         """
-        reading, fills = self._fills(table, rule, mask, min_confidence, row_features, keep=False)
-        return reading.filled(*fills[:3])
+        found = self._complete(table, rule, mask, min_confidence, row_features, level=None)
+        return found.table.filled(*found.cells())
 
     def fills(
         self,
@@ -85,7 +114,7 @@ class TableFiller(Fitted):
         min_confidence: float = 0.0,
         row_features: Any = None,
     ) -> Fills:
-        """Return what `transform` would fill, with the probabilities.
+        """Return the categories that `transform` would fill, with their probabilities.
 
         Parameters
         ----------
@@ -114,7 +143,42 @@ class TableFiller(Fitted):
         >>> model.fills(votes).probabilities.shape
         (392, 2)
         """
-        return self._fills(table, rule, mask, min_confidence, row_features, keep=True)[1]
+        return self._complete(table, rule, mask, min_confidence, row_features, 0.9).categories
+
+    def completion(
+        self,
+        table: Any,
+        *,
+        rule: Rule = "mode",
+        mask: Any = None,
+        min_confidence: float = 0.0,
+        row_features: Any = None,
+        level: float = 0.9,
+    ) -> Completion:
+        """Return `fills`, and the numeric fills with their intervals.
+
+        Parameters
+        ----------
+        table, rule, mask, min_confidence, row_features
+            As for `transform`.
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        Completion
+            `categories` is as from `fills`. `numbers` has `rows`, `columns`, `values` and
+            `intervals`, where columns are positions in `table.numeric_names`.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes()
+        >>> len(catmc.Completer(quick=True).fit(votes).completion(votes).numbers.values)
+        0
+        """
+        level = share("level", level, 0.9)
+        return self._complete(table, rule, mask, min_confidence, row_features, level)
 
     def for_table(self, table: Any, row_features: Any = None) -> Self:
         """Return a completer with the fitted columns and the rows of this table alone.
@@ -183,33 +247,63 @@ class TableFiller(Fitted):
                 losses.append(scores.log_losses(probabilities, truth[held]))
         return -float(np.concatenate(losses).mean())
 
-    def _fills(
-        self, table: Any, rule: Rule, mask: Any, least: float, features: Any, keep: bool
-    ) -> tuple[EncodedTable, Fills]:
+    def _complete(
+        self, table: Any, rule: Rule, mask: Any, least: float, features: Any, level: float | None
+    ) -> Completion:
+        """Choose the fills. With no `level`, keep neither probabilities nor intervals."""
         if not 0 <= least <= 1:
             raise InputError(f"min_confidence is {least}; give a probability from 0 to 1.")
         reading = self._fit.reread(table)
-        state = self.for_table(reading, features)._fit
-        holes = np.flatnonzero(reading.holes if mask is None else reading.masked_holes(mask))
-        step = max(1, _BLOCK // state.layout.width)
-        parts = []
+        state, count = self.for_table(reading, features)._fit, len(reading.positions)
+        holes = np.hstack([reading.holes, reading.numeric_holes & (state.numbers is not None)])
+        if mask is not None:
+            holes &= reading.masked(mask)
         with open_pool(self.n_jobs) as pool:
-            for first in range(0, max(len(holes), 1), step):
-                cells = np.divmod(holes[first : first + step], reading.holes.shape[1])
-                found = predict_at(
-                    state, cells[0].astype(np.int32), cells[1].astype(np.int32), pool
-                )
-                codes = found.codes(rule).astype(np.int16)
-                sure = found.probability_of(codes) >= least
-                kept = found.probabilities[sure] if keep else found.probabilities[:0].copy()
-                parts.append((found.rows[sure], found.columns[sure], codes[sure], kept))
-        return reading, Fills(*map(np.concatenate, zip(*parts, strict=True)))
+            categories = _category_fills(
+                state, holes[:, :count], rule, least, level is not None, pool
+            )
+            numbers = _number_fills(state, holes[:, count:], rule, level, pool)
+        return Completion(reading, categories, numbers)
+
+
+def _category_fills(
+    state: FittedState, holes: Array, rule: Rule, least: float, keep: bool, pool: Pool
+) -> Fills:
+    places, step = np.flatnonzero(holes), max(1, _BLOCK // state.layout.width)
+    none = np.zeros(0, np.int32)
+    parts = [(none, none, none.astype(np.int16), np.zeros((0, state.columns.width)))]
+    for first in range(0, len(places), step):
+        rows, columns = np.divmod(places[first : first + step], holes.shape[1])
+        found = predict_at(state, rows.astype(np.int32), columns.astype(np.int32), pool)
+        codes = found.codes(rule).astype(np.int16)
+        sure = found.probability_of(codes) >= least
+        kept = found.probabilities[sure] if keep else parts[0][3]
+        parts.append((found.rows[sure], found.columns[sure], codes[sure], kept))
+    return Fills(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _number_fills(
+    state: FittedState, holes: Array, rule: Rule, level: float | None, pool: Pool
+) -> NumberFills:
+    none = np.zeros(0, np.int32)
+    parts = [(none, none, np.zeros(0), np.zeros((0, 2)))]
+    for column in np.flatnonzero(holes.any(axis=0)).tolist():
+        every = np.flatnonzero(holes[:, column]).astype(np.int32)
+        for rows in np.split(every, range(_NUMBER_BLOCK, len(every), _NUMBER_BLOCK)):
+            found = ties.predict_numbers(state, rows, column, pool)
+            intervals = parts[0][3] if level is None else found.interval(level)
+            parts.append((rows, np.full(len(rows), column, np.int32), found.fill(rule), intervals))
+    return NumberFills(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _is_same(data: Dataset, ids: Vocabulary, fitted: Rows) -> bool:
     """Say whether a table is the fitted one. Its ids count only where features go by them."""
     if fitted.data.row_features is not None and not np.array_equal(ids.ids, fitted.ids.ids):
         return False
+    for name in ("numbers", "tied"):
+        new, old = getattr(data, name), getattr(fitted.data, name)
+        if new is not None and old is not None and not np.array_equal(new, old, equal_nan=True):
+            return False
     return all(map(np.array_equal, data.cells.by_row, fitted.cells.by_row))
 
 

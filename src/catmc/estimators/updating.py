@@ -50,11 +50,11 @@ class Updater(Fitted):
         Observations(6 cells in 4 x 3)
         """
         state = self._fit
-        ids, columns, cells = _match(state, data, new_columns=False)
+        ids, columns, new = _match(state, data, new_columns=False)
         old = state.store.gather(state.store.locate(ids.ids))
-        ids, cells = _joined(state, old, ids, columns, cells, duplicates)
+        ids, joined = _joined(state, old, ids, columns, new, duplicates)
         by_row = recode(state.columns.row_coding, row_features, ids, old.data.row_features, "row")
-        joined = Dataset(cells, by_row, old.data.column_features)
+        joined = joined.with_features(by_row, old.data.column_features)
         with open_pool(self.n_jobs) as pool:
             rows = Rows(ids, joined, old.model.fold_in(joined, pool))
         self._state = replace(state, store=state.store.added(rows))
@@ -92,19 +92,19 @@ class Updater(Fitted):
         Observations(6 cells in 3 x 4)
         """
         old, state = self._rows_kept("update"), self._fit
-        ids, column_ids, cells = _match(state, data, new_columns=True)
-        ids, cells = _joined(state, old, ids, column_ids, cells, duplicates)
+        ids, column_ids, new = _match(state, data, new_columns=True)
+        ids, joined = _joined(state, old, ids, column_ids, new, duplicates)
         columns, known = replace(state.columns, ids=column_ids), old.data.column_features
         known = None if known is None else known[: len(state.columns.ids)]
         by_column = recode(columns.column_coding, column_features, column_ids, known, "column")
         by_row = recode(columns.row_coding, row_features, ids, old.data.row_features, "row")
-        joined = Dataset(cells).with_features(by_row, by_column)
+        joined = joined.with_features(by_row, by_column)
         return self._refit(columns, ids, joined, old.model, progress)
 
 
 def _match(
     state: FittedState, data: Any, *, new_columns: bool
-) -> tuple[Vocabulary, Vocabulary, Cells]:
+) -> tuple[Vocabulary, Vocabulary, Dataset]:
     """Row ids, column ids and cells of new data, on the fitted columns and scales.
 
     Cells with an unknown label are left out, as are those of an unknown column unless
@@ -113,7 +113,7 @@ def _match(
     given = as_observations(data)
     if given is None:
         reading, table = state.read(data)
-        return reading.observations.rows, state.columns.ids, table.cells
+        return reading.observations.rows, state.columns.ids, table
     given = given if given.literal is None else given.literal
     ids, layout = state.columns.ids, state.layout
     if new_columns and state.columns.schema is None:
@@ -136,7 +136,7 @@ def _match(
             stacklevel=3,
         )
     cells = Cells.from_triples(rows[keep], columns[keep], codes[keep], len(given.rows), layout)
-    return given.rows, ids, cells
+    return given.rows, ids, Dataset(cells)
 
 
 def _joined(
@@ -144,21 +144,26 @@ def _joined(
     old: Rows,
     ids: Vocabulary,
     columns: Vocabulary,
-    new: Cells,
+    new: Dataset,
     duplicates: Duplicates,
-) -> tuple[Vocabulary, Cells]:
+) -> tuple[Vocabulary, Dataset]:
     """The old rows, followed by the new ones, with the cells of both."""
     if not len(old.ids):
-        return Vocabulary(ids.ids, old.ids.name), new
+        blank = replace(old.data.without_cells(len(ids)), cells=new.cells)
+        return Vocabulary(ids.ids, old.ids.name), blank.with_row_fields(new, np.arange(len(ids)))
     every = old.ids.extended(ids.ids, "row")
-    rows, *rest = new.triples()
+    rows, *rest = new.cells.triples()
     moved = (every.positions(ids.ids)[rows], *rest)
     both = [np.concatenate(pair) for pair in zip(old.cells.triples(), moved, strict=True)]
-    cells = Cells.from_triples(both[0], both[1], both[2], len(every), new.layout)
+    cells = Cells.from_triples(both[0], both[1], both[2], len(every), new.cells.layout)
     # Binned numeric columns get names and labels here only so that a clash can be shown.
     bins = tuple(Scale(tuple(range(len(inner) + 1)), True) for inner in state.columns.edges)
     if bins:
         names = [*columns.ids, *(f"numeric column {k + 1}, in bins" for k in range(len(bins)))]
         columns = Vocabulary(names)
     merged = Observations(cells, every, columns, state.columns.scales + bins)
-    return every, merged.without_repeats(duplicates).cells
+    data = Dataset(merged.without_repeats(duplicates).cells)
+    sides = [(old.data, np.arange(len(old.ids))), (new, every.positions(ids.ids))]
+    for side, positions in sides[::-1] if duplicates == "first" else sides:
+        data = data.with_row_fields(side, positions)
+    return every, data

@@ -37,6 +37,10 @@ def evaluate(
     level: float = 0.9,
     schema: Any = None,
     missing: Sequence[Any] = (),
+    numbers: bool | None = None,
+    groups: Any = None,
+    time: Any = None,
+    weights: Any = None,
     row_features: Any = None,
     column_features: Any = None,
     random_state: RandomState = 0,
@@ -55,7 +59,8 @@ def evaluate(
     level = share("level", level, 0.9)
     if isinstance(method, str):
         method = make_completer(method, random_state=random_state, n_jobs=n_jobs)
-    source = method.read(data, schema, missing)
+    settings = {"numbers": numbers, "groups": groups, "time": time, "weights": weights}
+    source = method.read(data, schema, missing, **settings)
     # Not the completer's own stream, which would hold out related cells.
     protocol = splits.choose(
         source, test, holdout, folds, split, np.random.default_rng([seed_of(random_state), 1])

@@ -53,3 +53,18 @@ def with_probabilities(
     for label, codes in code_of.items():
         table[f"p({label})"] = pa.array(rounded[cells, codes[scales]], mask=codes[scales] < 0)
     return pa.table(table)
+
+
+def with_numbers(table: Any, places: Mapping[str, Any], values: Array, intervals: Array) -> Any:
+    """Return a listing of fills with numeric ones added, each with `low` and `high`, by row."""
+    fills = [int(value) if value.is_integer() else value for value in values.tolist()]
+    low, high = intervals.round(_DECIMALS).T
+    numbers = pa.table({**places, "low": low, "high": high})
+    shared = {name: table[name].to_pylist() for name in ("column", "fill")}
+    shared["column"] += numbers["column"].to_pylist()
+    shared["fill"] += fills
+    parts = table.drop_columns(list(shared)), numbers.drop_columns("column")
+    both = pa.concat_tables(parts, promote_options="permissive")
+    for position, (name, cells) in enumerate(shared.items(), 2):
+        both = both.add_column(position, name, array_of(cells))
+    return both.sort_by("row")

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from catmc.data.frames import Column
 from catmc.schema import words
-from catmc.schema.decoding import CellStatus, numbers_of
+from catmc.schema.decoding import CellStatus
 from catmc.schema.reading import EncodedTable
 from catmc.schema.spec import ColumnSchema
 
@@ -18,6 +18,7 @@ REASONS = {
     CellStatus.SKIP_CODE: "coded as no answer",
     CellStatus.NOT_ASKED: "not asked (the column codes its non-response)",
     CellStatus.FOLLOW_UP: "not asked (follow-up question)",
+    CellStatus.UNDECIDED: "not asked (follow-up question)",
     CellStatus.FORMULA: "formula, merged cell or long string",
     CellStatus.UNSEEN: "label not seen in fitting",
 }
@@ -40,28 +41,30 @@ class Account:
 def accounts(reading: EncodedTable) -> Iterator[Account]:
     """An account of each column that the schema and the table share."""
     index = 0
+    numeric_states = dict(zip(reading.numeric_names, reading.numeric_states, strict=True))
     for (name, spec), place in zip(reading.schema.columns.items(), reading.places, strict=True):
         if place < 0:
             continue
         column = reading.columns[place]
-        if not spec.is_category:
+        if not spec.is_category and spec.kind != "numeric":
             blanks = _count_blanks(column)
-            if spec.kind == "numeric":
-                blanks = int(np.isnan(numbers_of(column, spec)).sum())
             left = Counter(
                 {_BLANK_IN.get(spec.kind or "", f"missing in {spec.kind} column"): blanks}
             )
             yield Account(name, spec, column.notes.labels, len(column.codes) - blanks, 0, +left)
             continue
-        states = reading.states[index]
+        states = reading.states[index] if spec.is_category else numeric_states[name]
         counts = np.bincount(-np.minimum(states, 0), minlength=len(CellStatus) + 1).tolist()
-        left = Counter({why: counts[-state] for state, why in REASONS.items() if counts[-state]})
+        left = Counter[str]()
+        for state, why in REASONS.items():
+            left += Counter({why: counts[-state]})
         holes = counts[-CellStatus.HOLE]
-        if spec.fill is False and holes:
+        if holes and not (spec.is_category if spec.fill is None else spec.fill):
             left["column set not to be filled"], holes = holes, 0
-        merges = [one for one in reading.spellings[index].values() if len(one) > 1]
+        spellings = reading.spellings[index] if spec.is_category else {}
+        merges = [one for one in spellings.values() if len(one) > 1]
         yield Account(name, spec, column.notes.labels, counts[0], holes, left, merges)
-        index += 1
+        index += spec.is_category
 
 
 def _count_blanks(column: Column) -> int:

@@ -24,7 +24,9 @@ def settle(drafts: Sequence[Draft], names: Sequence[Any], columns: Sequence[Colu
 
 
 def _demote(draft: Draft, kind: str) -> None:
-    draft.spec = replace(draft.spec, kind=kind, categories=None, fill=None)
+    draft.spec = replace(
+        draft.spec, kind=kind, categories=None, fill=draft.spec.fill if kind == "numeric" else None
+    )
     draft.counts, draft.open = {}, False
 
 

@@ -22,6 +22,7 @@ class CellStatus(IntEnum):
     FOLLOW_UP = -4
     FORMULA = -5
     UNSEEN = -6
+    UNDECIDED = -7  # a follow-up whose gate is itself a hole: it is a hole if that opens it
 
 
 def states_of(column: Column, spec: ColumnSchema) -> list[int]:

@@ -65,7 +65,7 @@ def guess(name: Any, column: Column, stated: ColumnSchema, categories: bool = Fa
     if spec.kind is None and kind == "numeric" and not _measures(levels):
         kind = None  # without its codes, it is a scale
     if kind == "numeric":
-        return Draft(replace(spec, kind=kind, categories=None, fill=None))
+        return Draft(replace(spec, kind=kind, categories=None))
     if len(levels) > MAX_LEVELS or column.many:
         if free:
             return Draft(ColumnSchema("text"))

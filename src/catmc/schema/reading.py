@@ -19,13 +19,19 @@ from catmc.schema.decoding import CellStatus, numbers_of, refuse_unlisted, spell
 from catmc.schema.follow_ups import find_follow_ups
 from catmc.schema.guessing import guess
 from catmc.schema.naming import stated_columns, unique_names
+from catmc.schema.numbers import number_states, spell_numbers
 from catmc.schema.observations import Observations, layout_of
+from catmc.schema.roles import group_numbers, with_roles
 from catmc.schema.spec import ColumnSchema, Schema, suggest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EncodedTable:
-    """What a fit needs from a table. Column positions count the category columns only."""
+    """What a fit needs from a table.
+
+    Its *variables* are the category columns, and then the numeric and tick-box ones. A variable's
+    value is a category code or a number.
+    """
 
     schema: Schema
     observations: Observations
@@ -37,17 +43,42 @@ class EncodedTable:
     places: Sequence[int]  # where each column of the schema lies in the frame, or -1
     positions: Sequence[int]  # where each category column lies in the frame
     value_states: Sequence[list[int]]  # the state of each category column's distinct values
+    numeric_names: Sequence[Any]
+    numeric_states: Array  # (numeric columns, rows): 0 for a number, or a `CellStatus`
+    numeric_holes: Array  # (rows, numeric columns) bool: the cells that may be filled
+
+    @cached_property
+    def variable_positions(self) -> list[int]:
+        """Where each variable lies in the frame."""
+        return [*self.positions, *map(self._place_of.__getitem__, self.numeric_names)]
+
+    @cached_property
+    def groups(self) -> Array | None:
+        """A number for each row's group, if the schema names a column of groups that is here."""
+        name = self.schema.groups
+        place = -1 if name is None or name is False else self._place_of[name]
+        return None if place < 0 else group_numbers(self.columns[place])
+
+    @cached_property
+    def _place_of(self) -> dict[Any, int]:
+        return dict(zip(self.schema.columns, self.places, strict=True))
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether any column that can be filled has an answer."""
+        fillable = [bool(self.schema[name].fill) for name in self.numeric_names]
+        return bool(len(self.observations) or np.isfinite(self.numeric[:, fillable]).any())
 
     def require_cells(self) -> None:
-        if not len(self.observations):
+        if not self.has_cells:
             kinds = ", ".join(sorted({str(spec.kind) for spec in self.schema.columns.values()}))
             raise InputError(
                 f"There are no observed cells in any column of categories (kinds found: {kinds}). "
                 'If one holds categories, give it kind = "ordinal" or "nominal" in a schema.'
             )
 
-    def masked_holes(self, mask: Any) -> Array:
-        """`holes`, where a boolean frame or array of the table's shape is true."""
+    def masked(self, mask: Any) -> Array:
+        """Return (rows, variables) where a boolean frame or array of the table's shape is true."""
         shape = (self.frame.row_count, len(self.frame.names))
         names = getattr(mask, "column_names", getattr(mask, "columns", None))
         cells = np.asarray(mask)
@@ -58,26 +89,32 @@ class EncodedTable:
             )
         if self.frame.named and names is not None and list(names) != list(self.frame.names):
             raise InputError("mask has other columns than the table, or another order. Align it.")
-        return np.asarray(self.holes & cells[:, self.positions].astype(bool))
+        return np.asarray(cells[:, self.variable_positions].astype(bool))
 
-    def filled(self, rows: Array, columns: Array, categories: Array) -> Any:
-        """A table like the input, with these cells set to these category codes."""
-        return self.frame.changed(self.changes(rows, columns, categories))
+    def filled(self, rows: Array, variables: Array, values: Array) -> Any:
+        """Return a table like the input, with these cells set to these codes or numbers."""
+        return self.frame.changed(self.changes(rows, variables, values))
 
-    def changes(self, rows: Array, columns: Array, categories: Array) -> dict[int, Change]:
-        """The same cells by frame column, spelled as that column most often spells them."""
-        narrow = np.uint16 if len(self.positions) < 1 << 16 else np.int32  # sorts in linear time
-        order = np.argsort(np.asarray(columns).astype(narrow), kind="stable")
-        rows, categories = np.asarray(rows)[order], np.asarray(categories, np.intp)[order]
-        counts = np.bincount(np.asarray(columns, np.intp), minlength=len(self.positions))
+    def changes(self, rows: Array, variables: Array, values: Array) -> dict[int, Change]:
+        """Return the same cells by frame column, spelled as that column spells its own."""
+        places = self.variable_positions
+        narrow = np.uint16 if len(places) < 1 << 16 else np.int32  # sorts in linear time
+        order = np.argsort(np.asarray(variables).astype(narrow), kind="stable")
+        rows, values = np.asarray(rows)[order], np.asarray(values)[order]
+        counts = np.bincount(np.asarray(variables, np.intp), minlength=len(places))
         ends = np.cumsum(counts).tolist()
         changes = {}
-        for column in np.flatnonzero(counts).tolist():
-            part = slice(ends[column] - counts[column], ends[column])
-            used = np.bincount(categories[part]) > 0
-            values = [self.spelling(column, code) for code in np.flatnonzero(used).tolist()]
-            choices = (np.cumsum(used) - 1)[categories[part]]
-            changes[self.positions[column]] = Change(rows[part], choices, values)
+        for variable in np.flatnonzero(counts).tolist():
+            part = slice(ends[variable] - counts[variable], ends[variable])
+            if variable < len(self.positions):
+                codes = values[part].astype(np.intp)
+                used = np.bincount(codes) > 0
+                spelled = [self.spelling(variable, code) for code in np.flatnonzero(used).tolist()]
+                choices = (np.cumsum(used) - 1)[codes]
+            else:
+                numbers, choices = np.unique(values[part].astype(float), return_inverse=True)
+                spelled = spell_numbers(self.columns[places[variable]], numbers)
+            changes[places[variable]] = Change(rows[part], choices, spelled)
         return changes
 
     def spelling(self, column: int, code: int) -> Any:
@@ -125,11 +162,16 @@ def survey_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = 
     if not frame.row_count or not frame.names:
         raise InputError("There are no observed cells: the table has no rows or no columns.")
     names, columns = unique_names(frame.names), list(frame.columns())
-    stated = stated_columns(names, Schema.of(schema), missing)
+    schema = Schema.of(schema)
+    stated = stated_columns(names, schema, missing)
     drafts = [guess(*one) for one in zip(names, columns, stated, strict=True)]
     settle(drafts, names, columns)
     specs = {name: draft.spec for name, draft in zip(names, drafts, strict=True)}
-    return _read(frame, columns, specs, range(len(names)), guessing=True)
+    for name, spec in specs.items():
+        if spec.kind == "numeric" and spec.fill is None:
+            specs[name] = replace(spec, fill=schema.numbers)
+    schema = with_roles(replace(schema, columns=specs), dict(zip(names, columns, strict=True)))
+    return _read(frame, columns, schema, range(len(names)), guessing=True)
 
 
 def reread_table(table: Any, schema: Schema) -> EncodedTable:
@@ -150,16 +192,17 @@ def reread_table(table: Any, schema: Schema) -> EncodedTable:
             raise InputError(
                 f"The table lacks the fitted column {name!r}. Add it, even if it is empty."
             )
-    return _read(frame, list(frame.columns()), dict(schema.columns), places, guessing=False)
+    return _read(frame, list(frame.columns()), schema, places, guessing=False)
 
 
 def _read(
     frame: Frame,
     columns: Sequence[Column],
-    specs: dict[Any, ColumnSchema],
+    schema: Schema,
     places: Sequence[int],
     guessing: bool,
 ) -> EncodedTable:
+    specs = dict(schema.columns)
     place_of = dict(zip(specs, places, strict=True))
     names = [name for name, spec in specs.items() if spec.is_category]
     positions = [place_of[name] for name in names]
@@ -183,14 +226,33 @@ def _read(
     holes[:, [specs[name].fill is False for name in names]] = False
     features = [name for name, spec in specs.items() if spec.is_feature]
     numeric = np.empty((frame.row_count, len(features)))
-    for index, name in enumerate(features):
-        numeric[:, index] = numbers_of(columns[place_of[name]], specs[name])
+    numeric_states = np.empty(numeric.shape[::-1], np.int8)
+    for index, (name, cells) in enumerate(zip(features, numeric_states, strict=True)):
+        column = columns[place_of[name]]
+        numeric[:, index] = numbers = numbers_of(column, specs[name])
+        cells[:] = number_states(column, specs[name], numbers)
+        if (locked := column.notes.locked) is not None:
+            cells[locked[cells[locked] == CellStatus.HOLE]] = CellStatus.FORMULA
+    numeric_holes = (numeric_states.T == CellStatus.HOLE) & np.array(
+        [bool(specs[n].fill) for n in features], bool
+    )
     layout = layout_of(scales or [Scale((), False)], column_scale)
     observations = Observations(
         Cells.from_codes(by_row, layout), Vocabulary(frame.row_ids()), Vocabulary(names), scales
     )
-    way_back = frame, columns, places, positions, value_states
-    return EncodedTable(Schema(specs), observations, numeric, holes, states, *way_back)
+    way_back = (
+        frame,
+        columns,
+        places,
+        positions,
+        value_states,
+        features,
+        numeric_states,
+        numeric_holes,
+    )
+    return EncodedTable(
+        replace(schema, columns=specs), observations, numeric, holes, states, *way_back
+    )
 
 
 def _scales(specs: Sequence[ColumnSchema]) -> tuple[tuple[Scale, ...], Array]:
@@ -240,5 +302,9 @@ def _mark_follow_ups(
                     raise InputError(f"{place}.{gate} lists {answer!r}. {suggest(answer, labels)}")
             codes = [known[words.key(answer, keep_case=True)] for answer in answers]
             given = states[index_of[str(gate)]]
-            closed = (given < 0) | np.isin(given, codes)
-            cells[closed & (cells == CellStatus.HOLE)] = CellStatus.FOLLOW_UP
+            unknown = np.isin(given, (CellStatus.HOLE, CellStatus.UNDECIDED))
+            closed = ((given < 0) & ~unknown) | np.isin(given, codes)
+            cells[unknown & (cells == CellStatus.HOLE)] = CellStatus.UNDECIDED
+            cells[closed & np.isin(cells, (CellStatus.HOLE, CellStatus.UNDECIDED))] = (
+                CellStatus.FOLLOW_UP
+            )

@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +30,7 @@ class ColumnSchema:
     skip: tuple[Any, ...] = ()  # codes that stay as they are and say nothing
     fill: bool | None = None
     skip_when: Mapping[Any, tuple[Any, ...]] | None = None  # answers after which it is not asked
+    formula: str | None = None  # how other columns determine it; "" says that they do not
 
     @property
     def is_category(self) -> bool:
@@ -88,7 +89,9 @@ class ColumnSchema:
         }
         if gates is not None:
             gates = {gate: _values(gates[gate], f"{place}.skip_when.{gate}") for gate in gates}
-        column = cls(kind=kind, fill=fill, skip_when=gates, **lists)
+        if not isinstance(formula := entries.get("formula"), str | None):
+            raise _mistake(f"{place}.formula", f'is {formula!r}. Give text, such as "q1 + q2".')
+        column = cls(kind=kind, fill=fill, skip_when=gates, formula=formula, **lists)
         column._check(place)
         return column
 
@@ -99,7 +102,7 @@ class ColumnSchema:
                 if value in seen:
                     raise _mistake(f"{place}.{name}", f"lists {value!r}, as {seen[value]} does.")
                 seen[value] = name
-        if self.kind is not None and not self.is_category and self.fill:
+        if self.kind not in (None, "numeric") and not self.is_category and self.fill:
             raise _mistake(
                 f"{place}.fill",
                 f"is true, but {self.kind} columns are never filled. Make it ordinal or nominal.",
@@ -119,6 +122,26 @@ class Schema:
     """The columns of a table, by name. Columns that it leaves out are guessed."""
 
     columns: Mapping[Any, ColumnSchema] = field(default_factory=dict)
+    groups: Any = None  # the column of each row's group; None takes an id that repeats, False none
+    time: Any = None  # the column that orders a group's rows
+    weights: Any = None  # the column of survey weights
+    numbers: bool = True  # whether numeric columns are filled, where their own `fill` is not given
+    relations: tuple[Mapping[str, Any], ...] = ()  # ties between columns; see `relations`
+    find_relations: bool = True  # whether to look for further ones
+
+    @property
+    def variables(self) -> list[Any]:
+        """The names of the category columns, and then of the numeric and tick-box ones."""
+        categories = [name for name, spec in self.columns.items() if spec.is_category]
+        return categories + [name for name, spec in self.columns.items() if spec.is_feature]
+
+    def given(self, **settings: Any) -> Self:
+        """Return the schema with those of these settings that are not None."""
+        return replace(self, **{k: value for k, value in settings.items() if value is not None})
+
+    def settings(self) -> dict[str, Any]:
+        """Return all that it states beside the columns."""
+        return {k: v for k, default in _SETTINGS.items() if (v := getattr(self, k)) is not default}
 
     def __post_init__(self) -> None:
         columns = {
@@ -128,13 +151,19 @@ class Schema:
             for name, column in self.columns.items()
         }
         object.__setattr__(self, "columns", columns)
+        for name in ("numbers", "find_relations"):
+            if not isinstance(getattr(self, name), bool):
+                raise _mistake(name, f"is {getattr(self, name)!r}. Use true or false.")
+        if not all(isinstance(one, Mapping) for one in self.relations):
+            raise _mistake("relations", "must be a list of tables: [[relations]].")
+        object.__setattr__(self, "relations", tuple(self.relations))
 
     def __getitem__(self, name: Any) -> ColumnSchema:
         return self.columns[name]
 
     def to_dict(self) -> dict[str, Any]:
         """Lists, strings and numbers only, so that JSON can hold it."""
-        return {
+        return self.settings() | {
             "columns": [
                 [name if isinstance(name, int | float) else str(name), column.to_dict()]
                 for name, column in self.columns.items()
@@ -146,23 +175,34 @@ class Schema:
         """From `to_dict`, from {"columns": {name: column}}, or from just {name: column}."""
         inner = entries.get("columns")
         if isinstance(inner, list | Mapping) and "kind" not in inner:
-            for name in entries.keys() - {"columns"}:
+            for name in entries.keys() - {"columns", *_SETTINGS}:
                 raise _mistake(name, "is not a key. Put each column under [columns.NAME].")
             try:
-                entries = dict(inner)
+                columns = dict(inner)
             except (TypeError, ValueError):
                 raise _mistake("columns", "must map names to columns: [columns.NAME].") from None
+            return cls(columns, **{name: entries[name] for name in entries.keys() & _SETTINGS})
         return cls(entries)
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
         """From a TOML file."""
         try:
-            return cls.from_dict(tomllib.loads(Path(path).read_text("utf-8-sig")))
+            entries = tomllib.loads(Path(path).read_text("utf-8-sig"))
         except OSError as error:
             raise InputError(f"Cannot read the schema {path}: {error.strerror}.") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"The schema {path} is not TOML in UTF-8: {error}.") from None
+        if entries and all(k in _SETTINGS and not isinstance(v, dict) for k, v in entries.items()):
+            entries["columns"] = {}
+        schema = cls.from_dict(entries)
+        # In a file, kind = "numeric" has always kept the column's holes, so filling must be asked.
+        kept = {
+            name: replace(spec, fill=False)
+            for name, spec in schema.columns.items()
+            if spec.kind == "numeric" and spec.fill is None and not (spec.formula or spec.skip_when)
+        }
+        return replace(schema, columns={**schema.columns, **kept})
 
     @classmethod
     def of(cls, schema: "Schema | Mapping[Any, Any] | str | Path | None") -> "Schema":
@@ -174,6 +214,9 @@ class Schema:
         if isinstance(schema, Mapping | None):
             return cls.from_dict(schema or {})
         raise InputError(f"schema is {schema!r}. Give a Schema, a mapping or a TOML file's path.")
+
+
+_SETTINGS = {one.name: one.default for one in fields(Schema)[1:]}
 
 
 def suggest(wrong: Any, choices: Iterable[Any]) -> str:

@@ -11,7 +11,7 @@ _GUIDE = f"""\
 # guessed again.
 #
 # kind        {", ".join(KINDS)}
-#             Only the first three are filled. "ordinal?" and "nominal?" are guesses that the fit
+#             Only the first four are filled. "ordinal?" and "nominal?" are guesses that the fit
 #             may overrule; drop the question mark to insist.
 # categories  the levels, from low to high
 # missing     codes that are holes, and are filled
@@ -28,6 +28,8 @@ def to_toml(schema: Schema) -> str:
         entries = spec.to_dict()
         if spec.is_category:
             entries = _SHOWN | entries
+        elif spec.kind == "numeric":
+            entries |= {"fill": bool(spec.fill)}
         lines.append(f"[columns.{_key(name)}]")
         lines += [f"{key} = {_value(value)}" for key, value in entries.items()]
         lines.append("")

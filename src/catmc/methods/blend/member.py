@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -20,16 +20,22 @@ class RowValues:
 
     codes: Array  # (rows, columns) int16, with -1 for a hole
     layout: Layout
+    # Exact values of the last columns, with NaN for a hole.
+    numbers: Array | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, data: Dataset) -> "RowValues":
-        return cls(data.cells.codes(), data.cells.layout)
+        return cls(data.cells.codes(), data.cells.layout, numbers=data.numbers)
 
     def take(self, rows: Array) -> "RowValues":
         """Return just these rows. Position -1 is a row with no cells."""
         codes = np.full((len(rows), self.codes.shape[1]), -1, np.int16)
         codes[rows >= 0] = self.codes[rows[rows >= 0]]
-        return RowValues(codes, self.layout)
+        numbers = None
+        if self.numbers is not None:
+            numbers = np.full((len(rows), self.numbers.shape[1]), np.nan)
+            numbers[rows >= 0] = self.numbers[rows[rows >= 0]]
+        return RowValues(codes, self.layout, numbers=numbers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,91 @@
+"""Answers about the cells of numeric columns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from catmc.data.vocabulary import as_ids
+from catmc.errors import InputError
+from catmc.estimators import ties
+from catmc.estimators.cells import CellPredictor, warn_unseen
+from catmc.methods.numbers.model import NumberPredictions
+from catmc.options import share
+from catmc.runtime.jit import Array
+from catmc.runtime.pool import open_pool
+
+
+class NumberPredictor(CellPredictor):
+    """The methods that predict numeric cells by their ids."""
+
+    def expected(self, rows: Any, columns: Any, **options: Any) -> Array:
+        """Return the mean of each cell, in numeric columns and those whose labels are numbers.
+
+        Parameters
+        ----------
+        rows, columns : sequence
+            The ids of the cells, one of each for a cell.
+
+        Returns
+        -------
+        ndarray of shape (cells,)
+
+        Examples
+        --------
+        >>> import catmc, numpy as np
+        >>> table = np.random.default_rng(0).normal(size=(99, 1)).round(2) * [1, 3] + [0, 0.5]
+        >>> catmc.Completer(quick=True).fit(table).expected([0], [1]).shape
+        (1,)
+        """
+        rows, columns = as_ids(rows), as_ids(columns)
+        places = self._fit.columns.numeric_positions(columns)
+        if len(rows) != len(columns) or not (numeric := places >= 0).any():
+            return super().expected(rows, columns, **options)
+        result = np.empty(len(rows))
+        result[numeric] = self._numbers(rows[numeric], places[numeric], NumberPredictions.expected)
+        if not numeric.all():
+            result[~numeric] = super().expected(rows[~numeric], columns[~numeric])
+        return result
+
+    def predict_interval(self, rows: Any, columns: Any, level: float = 0.9) -> Array:
+        """Return intervals that hold the truth for a stated share of numeric cells.
+
+        Parameters
+        ----------
+        rows, columns : sequence
+            The ids of the cells, one of each for a cell.
+        level : float
+            That share.
+
+        Returns
+        -------
+        ndarray of shape (cells, 2)
+
+        Examples
+        --------
+        >>> import catmc, numpy as np
+        >>> table = np.random.default_rng(0).normal(size=(99, 2)).round(2)
+        >>> catmc.Completer(quick=True).fit(table).predict_interval([0], [1]).shape
+        (1, 2)
+        """
+        rows, columns, level = as_ids(rows), as_ids(columns), share("level", level, 0.9)
+        places = self._fit.columns.numeric_positions(columns)
+        if len(rows) != len(columns):
+            raise InputError("Give one row and one column for each cell.")
+        if places.min(initial=0) < 0:
+            raise InputError(
+                f"{columns.item(places.argmin())!r} is not a fitted numeric column. For "
+                "categories, use predict_set."
+            )
+        return self._numbers(rows, places, lambda found: found.interval(level), 2)
+
+    def _numbers(
+        self, rows: Array, places: Array, answer: Callable[[NumberPredictions], Array], *shape: int
+    ) -> Array:
+        positions, result = self.locate(rows)[0], np.empty((len(rows), *shape))
+        warn_unseen(rows[positions < 0].tolist(), [], stacklevel=4)
+        with open_pool(self.n_jobs) as pool:
+            for place in np.unique(places).tolist():
+                own = places == place
+                result[own] = answer(ties.predict_numbers(self._fit, positions[own], place, pool))
+        return result

@@ -1,0 +1,1 @@
+"""Numeric columns: from the probabilities of their quantile levels to numbers."""
