@@ -102,7 +102,7 @@ def test_numeric_columns_inform_and_stay():
     age = np.random.default_rng(0).uniform(10, 90, 600)
     whole = pd.DataFrame({"age": age, "group": np.where(age < 35, "young", "old")})
     table = made.holed(whole)
-    filled = catmc.complete(table)
+    filled = catmc.complete(table, numbers=False)
     pd.testing.assert_series_equal(filled.age, table.age)
     asked = table.group.isna() & table.age.notna()
     assert (filled.group == whole.group)[asked].mean() > 0.93

@@ -86,7 +86,7 @@ def test_numbers_given_as_text(rows):
     text = [f"{one:,.2f} €".translate(str.maketrans(",.", ".,")) for one in amounts]
     reading = survey_table(pd.DataFrame({"amount": [*text, "NA"]}))
     np.testing.assert_array_equal(reading.numeric[:, 0], [*amounts, np.nan])
-    assert next(accounts(reading)).left == {"missing in numeric column": 1}
+    assert next(accounts(reading)).holes == 1
 
 
 def test_columns_on_one_scale_share_it():

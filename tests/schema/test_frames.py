@@ -119,8 +119,8 @@ def test_one_new_row_that_gives_no_type(make, hole):
 def test_mask():
     table = pd.DataFrame({"id": range(4), "a": [1, 2, None, None]})
     reading, mask = read_table(table), table.isna() & (table.index == 3)[:, None]
-    assert reading.masked_holes(mask).ravel().tolist() == [False, False, False, True]
+    assert reading.masked(mask).ravel().tolist() == [False, False, False, True]
     with pytest.raises(InputError, match="other columns"):
-        reading.masked_holes(mask[["a", "id"]])
+        reading.masked(mask[["a", "id"]])
     with pytest.raises(InputError, match="4 x 2"):
-        reading.masked_holes(mask[:3])
+        reading.masked(mask[:3])
