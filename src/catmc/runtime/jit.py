@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from catmc.runtime.kernel_cache import KernelCache
+from catmc.runtime.pipelines import HelperCompiler, KernelCompiler
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +30,7 @@ _OPTIONS = {
 
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result on disk where a folder can be written."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     compiled._cache = KernelCache(compiled)  # were Numba to rename this, nothing would be cached
     return cast(Function, compiled)
 
@@ -39,5 +40,6 @@ def helper(function: Function) -> Function:
 
     It gets no Python wrapper and no reference counting, and is inlined by LLVM.
     """
-    compile_ = numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
+    inlined = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    compile_ = numba.njit(pipeline_class=HelperCompiler, **inlined, **_OPTIONS)
     return cast(Function, compile_(function))

@@ -23,6 +23,8 @@ import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
 
+from catmc.runtime import pipelines
+
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # known by their versions
 _KEPT_SECONDS = 24 * 3600  # for which other versions of a kernel stay, as they may be in use
 
@@ -71,7 +73,7 @@ class KernelCache:
     @cached_property
     def _version(self) -> str:
         tools = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-        return _digest((tools, self._dispatcher))
+        return _digest((tools, Path(pipelines.__file__).read_bytes(), self._dispatcher))
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         config = numba.config
