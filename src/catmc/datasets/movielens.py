@@ -7,6 +7,7 @@ import hashlib
 import http.client
 import io
 import os
+import sys
 import urllib.request
 import zipfile
 from pathlib import Path
@@ -21,6 +22,11 @@ from catmc.runtime.atomic import atomic_path
 SOURCE = "https://files.grouplens.org/datasets/movielens"
 MAX_BYTES = 64 << 20  # the largest ratings file has 25 MB
 COLUMNS = ("user", "item", "rating", "timestamp")
+TERMS = (
+    "MovieLens is GroupLens Research's. Publications that use it must cite Harper and Konstan "
+    "(2015), The MovieLens Datasets: History and Context. Commercial use and redistribution need "
+    "GroupLens's permission. The full terms are in the README of the download."
+)
 
 
 class Release(NamedTuple):
@@ -38,10 +44,28 @@ RELEASES = {
 def load_movielens(
     release: str = "100k", folder: str | Path | None = None, *, source: str = SOURCE
 ) -> Any:
-    """A pyarrow table of user, item, rating and timestamp, in the file's order.
+    """Return MovieLens's ratings.
 
-    `folder` holds the ratings file as GroupLens ships it. Without one, the release is downloaded
-    from `source` once, checked, and kept in `$XDG_CACHE_HOME/catmc` (default `~/.cache/catmc`).
+    GroupLens's terms apply: cite Harper and Konstan (2015) in publications, and get GroupLens's
+    permission for commercial use or redistribution. A download prints them to standard error.
+
+    Parameters
+    ----------
+    release : {"100k", "1m"}
+    folder : str or Path, optional
+        Holds the ratings file as GroupLens ships it. Without one, the release is downloaded once,
+        checked, and kept in `$XDG_CACHE_HOME/catmc` (default `~/.cache/catmc`).
+    source : str
+        The address to download from.
+
+    Returns
+    -------
+    pyarrow.Table
+        User, item, rating and timestamp, in the file's order.
+
+    Examples
+    --------
+    >>> ratings = load_movielens("100k")  # doctest: +SKIP
     """
     if release not in RELEASES:
         raise InputError(f"There is no MovieLens release {release!r}; use one of {[*RELEASES]}.")
@@ -67,6 +91,7 @@ def _cached(release: Release, source: str) -> bytes:
     if path.is_file() and _md5(content := path.read_bytes()) == release.md5:
         return content
     address = f"{source}/{release.archive}.zip"
+    print(f"Downloading {address}. {TERMS}", file=sys.stderr)
     try:
         with urllib.request.urlopen(address, timeout=60) as response:
             archive = zipfile.ZipFile(io.BytesIO(response.read(MAX_BYTES)))

@@ -1,10 +1,18 @@
 """The memory that this process may still take."""
 
+from itertools import pairwise
 from pathlib import Path
 
 from catmc.errors import InputError
 
 MIN_CHECKED_BYTES = 200e6  # a smaller job is not worth the cost of asking
+_ROOT = Path("/")
+# By a control group's controller (version 2, then 1): its limit, its use, and its figures' prefix.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+_CACHED = ("active_file", "inactive_file")
 
 
 def check_floor(job: str, needs: float, remedy: str) -> None:
@@ -24,23 +32,33 @@ def available() -> int:
     free = [psutil.virtual_memory().available]
     if hasattr(process, "rlimit") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         free.append(limit - process.memory_info().vms)
-    free += [limit - process.memory_info().rss for limit in _container_limits()]
-    return max(0, int(min(free)))
+    return max(0, int(min(free + _free_in_containers())))
 
 
-def _container_limits() -> list[int]:
-    """The memory limits of this process's control group and of those above it, on Linux."""
-    groups = Path("/proc/self/cgroup")
-    files = []
+def _free_in_containers() -> list[int]:
+    """Return what is left to this process's control group and to those above it, on Linux.
+
+    Every process in a group counts against its limit. Cached files, which give way, do not.
+    """
+    groups, free = _ROOT / "proc/self/cgroup", []
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controller, group = line.split(":", 2)
-        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
-            inner = Path(group.lstrip("/"))
-            files += [
-                Path("/sys/fs/cgroup", controller, at, name) for at in (inner, *inner.parents)
-            ]
-    texts = [file.read_text().strip() for file in files if file.exists()]
-    return [int(text) for text in texts if text.isdigit()]
+        if controller not in _GROUP_FILES:
+            continue
+        limit_file, use_file, prefix = _GROUP_FILES[controller]
+        inner = Path(group.lstrip("/"))
+        for level in (inner, *inner.parents):
+            folder = _ROOT / "sys/fs/cgroup" / controller / level
+            if (limit := _words(folder / limit_file)) and limit[0].isdigit():
+                used = sum(map(int, _words(folder / use_file)))
+                figures = dict(pairwise(_words(folder / "memory.stat")))
+                cached = (figures.get(prefix + name, 0) for name in _CACHED)
+                free.append(int(limit[0]) - max(0, used - sum(map(int, cached))))
+    return free
+
+
+def _words(file: Path) -> list[str]:
+    return file.read_text().split() if file.exists() else []
 
 
 def size_text(count: float) -> str:

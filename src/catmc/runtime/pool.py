@@ -80,13 +80,24 @@ def balanced_edges(pointers: Array, cells: int = 16384, most: int = 16, overhead
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for `n_jobs`: None and -1 mean every core that this process may use."""
+    """Return the threads for `n_jobs`.
+
+    -1 means every core that this process may use, within its container's quota. None means the
+    same, or `OMP_NUM_THREADS` if that is fewer.
+    """
     if n_jobs is None or n_jobs == -1:
-        affinity = getattr(os, "sched_getaffinity", None)
-        return len(affinity(0)) if affinity else os.cpu_count() or 1
+        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        limit = int(asked) if asked.isdecimal() and n_jobs is None else 0
+        return min(limit, _cores()) if limit else _cores()
     if n_jobs < 1:
         raise InputError(f"n_jobs is {n_jobs}; give 1 or more, or None for every core.")
     return n_jobs
+
+
+def _cores() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @cache
