@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from catmc.files import ReadOptions, open_document, save_document, writing
+from catmc.files.rehearsal import rehearse
 from catmc.schema import survey_table
 
 
@@ -17,6 +18,7 @@ def complete(tmp_path):
         reading = survey_table(document.frame())
         rows, columns = np.nonzero(reading.holes)
         target = tmp_path / f"out{suffix or ''.join(source.suffixes)}"
+        rehearse(document, target)
         with writing(target) as path:
             run.remarks = save_document(document, reading.changes(rows, columns, 0 * rows), path)
         return reading, target

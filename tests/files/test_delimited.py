@@ -175,11 +175,20 @@ def test_round_trip(complete, monkeypatch, labels, delimiter, quoting, size, see
         ('a,b\n1,2\n"1,2\n2,1\n', "line 3.*never closed"),
         ("a,b\n1," + "x" * (limits.MAX_FIELD_BYTES + 1), "line 2.*limit"),
         ("a," * limits.MAX_COLUMNS + "a\n1\n", "1,000,001 columns"),
-        (b"a,b\n\x81\x8d,1\n", "--encoding"),
+        (b"a,b\nword\x81,1\n", "--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding utf-16-le"),
         (gzip.compress(b"a,b\n1,2\n")[:-6], "cut short"),
         (b"PK\x03\x04 nothing more", "damaged"),
-        (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
+        (b"\xd0\xcf\x11\xe0", "damaged"),
+        *(
+            (f'a,b,c{end}1,2,"x{end}{f"2,1,y{end}" * 3}1,1,{last}{end}2,2,z{end}', "line 2")
+            for end in ("\n", "\r", "\r\n")
+            for last in ('"', '5 ft 10"', '"fine"')
+        ),
+        ('a,b,c,d\n1,2,1,x\n1,"2,1,x\n2,1,1,y"\n1,1,2,x\n', "line 3.*runs to line 4"),
+        ("% plants\n@RELATION leaves\n@attribute a {x,y}\n", "ARFF"),
+        (gzip.compress(b"X\n\0\0\0\3\0\4"), "RDS.*write.csv"),
+        ('[{"a": 1, "b": 2}]', "JSON"),
     ],
     ids=lambda one: repr(one)[:24],
 )

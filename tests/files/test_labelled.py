@@ -52,9 +52,11 @@ def test_spss(sav, complete):
 
 def test_labels_go_with_a_change_of_format(sav, complete):
     about = pyreadstat.read_dta(complete(sav, ".dta")[1])[1]
-    assert about.variable_value_labels == {"coded": LABELS}
+    coded = {1: "Low", 2: "High", "a": "Don't know", "b": "Missing data"}
+    assert about.variable_value_labels == {"coded": coded, "ranged": {"a": "-5"}}
     assert complete(sav, ".csv")[1].read_text("utf-8").splitlines()[6] == "1,2,2,z,2024-01-01"
-    assert "labels" in complete.remarks[0]
+    assert "plain values in coded." in complete.remarks[0]
+    assert "labels" in complete.remarks[1]
 
 
 @pytest.mark.parametrize("order", ["<", ">"])

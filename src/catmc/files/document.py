@@ -37,8 +37,10 @@ class Document(ABC):
         self.named = True  # false where the file has no header
         self.row_count = 0
         self.long = False  # the format itself is one line per cell, in the first three columns
-        self.cell_columns: Sequence[int] = ()  # row, column and value, once it is read as long
+        self.cell_columns: Sequence[int] = ()  # row, column, any value and time, if read as long
         self.remarks: list[str] = []  # how it was read, where that was not obvious
+        self.rewritable = True  # false where `write` cannot serve, so that a new file is made
+        self.symmetry = 0  # 1 where cell (i, j) is cell (j, i), and -1 where it is its negative
         self.losses: list[str] = []  # what `write` cannot keep
         self.extras: list[str] = []  # what it holds beside the table, which other formats drop
 
@@ -49,6 +51,9 @@ class Document(ABC):
     @abstractmethod
     def write(self, changes: Changes, path: Path) -> None:
         """Write the same file with these cells changed."""
+
+    def check_rewrite(self) -> None:  # noqa: B027
+        """Refuse now what would stop `write`."""
 
     def lines(self, rows: Array) -> Array:
         """The number of each data row as the user's editor shows it."""
@@ -75,8 +80,8 @@ class Document(ABC):
         )
 
     def cell_positions(self, columns: Sequence[str]) -> list[int]:
-        """Return the positions of long data's row, column and value, which must differ."""
+        """Return the positions of long data's columns, which must differ."""
         positions = [self.position(column) for column in columns]
         if len(set(positions)) < len(positions):
-            raise InputError(f"--long needs three different columns, not {','.join(columns)}.")
+            raise InputError(f"--long needs different columns, not {','.join(columns)}.")
         return positions

@@ -1,6 +1,5 @@
 """Tables too large for one piece: Parquet read in parts, and output written as it comes."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -14,6 +13,7 @@ from catmc.data.frames import Changes, Column, encode
 from catmc.errors import InputError
 from catmc.files.document import Document
 from catmc.files.saving import format_of, save_table
+from catmc.runtime.atomic import temporary_path
 
 PART_LINES = 1 << 21
 
@@ -96,8 +96,7 @@ def save_tables(tables: Iterable[Any], path: Path) -> tuple[int, list[str]]:
         whole = pa.concat_tables([first, *tables])
         return len(whole), save_table(whole, path)
     remarks, lines = save_table(first, path), len(first)
-    with tempfile.TemporaryDirectory() as folder, path.open("ab") as sink:
-        part = Path(folder, path.name)
+    with temporary_path(path.name) as part, path.open("ab") as sink:
         save_table(first[:0], part)
         header = part.stat().st_size
         for table in tables:

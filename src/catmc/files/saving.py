@@ -1,26 +1,34 @@
 """Writing a document again, or a new table, in the format that the output's name asks for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from catmc.data.frames import Changes, ColumnFrame, Notes
-from catmc.errors import InputError
+from catmc.data.frames import Changes, Column, ColumnFrame, encode
+from catmc.errors import InputError, require
 from catmc.files.document import Document
 from catmc.files.formats.delimited import DelimitedDocument, Dialect
 from catmc.files.streams import from_utf8, suffix_of
-from catmc.files.tables import to_array
+from catmc.files.tables import array_of, as_text, to_array, typed_values
+from catmc.schema.naming import unique_names
 
 _FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
     **dict.fromkeys([".sav", ".zsav"], "spss"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     ".dta": "stata",
+    ".xpt": "sas transport",
+    ".por": "spss portable",
     ".mtx": "market",
 }
-_UNWRITTEN = {".xls", ".ods", ".json", ".feather", ".rds", ".zip", ".sas7bdat", ".bz2", ".xz"}
+_UNWRITTEN = {
+    *(".xls", ".xlsb", ".ods", ".sas7bdat", ".rds", ".rda", ".rdata", ".arff", ".mat", ".h5"),
+    *(".json", ".jsonl", ".feather", ".arrow", ".pkl", ".npy", ".zip", ".bz2", ".xz", ".zst"),
+}
+_LABELLED = ("spss", "stata", "sas transport", "spss portable")
 # Text that a spreadsheet would run. A sign alone, or before a plain number, is harmless.
 _FORMULA = r"^\s*[=@]|^\s*[+-].*[[:alnum:](]"
 _NUMBER = r"^\s*[+-]?[\d.,]+([eE][+-]?\d+)?%?\s*$"
@@ -31,9 +39,17 @@ def format_of(path: str | Path) -> str:
     if suffix_of(path) in _UNWRITTEN:
         raise InputError(
             f"catmc does not write {suffix_of(path)} files. Name the output .csv, .tsv, .xlsx, "
-            ".sav, .dta, .parquet or .mtx."
+            ".sav, .dta, .xpt, .parquet or .mtx."
         )
     return _FORMATS.get(suffix_of(path), "text")
+
+
+def check_format(path: str | Path) -> None:
+    """Refuse a table's name if catmc writes no such format, or lacks the library for it."""
+    if format_of(path) in _LABELLED:
+        require("pyreadstat", "files")
+    elif format_of(path) == "excel":
+        require("xlsxwriter", "files")
 
 
 def dialect_for(path: str | Path, like: Document | None) -> Dialect:
@@ -52,78 +68,106 @@ def dialect_for(path: str | Path, like: Document | None) -> Dialect:
     return Dialect(asked or ",", own.encoding, own.newline, own.marked, own.header)
 
 
+def is_rewritten(document: Document, path: Path) -> bool:
+    """Whether the output is the document's own file with some cells changed."""
+    same = document.rewritable and format_of(path) == document.FORMAT
+    if isinstance(document, DelimitedDocument):
+        return same and dialect_for(path, document) == document.dialect
+    macros = suffix_of(path) == ".xlsm", suffix_of(document.name) == ".xlsm"  # go with the suffix
+    return same and macros[0] == macros[1]
+
+
 def save_document(document: Document, changes: Changes, path: Path) -> list[str]:
     """Write the document with these cells changed, and say what the output lacks."""
-    same = format_of(path) == document.FORMAT
-    if isinstance(document, DelimitedDocument):
-        same &= dialect_for(path, document) == document.dialect
-    elif document.FORMAT == "excel":  # macros go with the suffix
-        same &= (path.suffix == ".xlsm") == (suffix_of(document.name) == ".xlsm")
-    if same:
+    if is_rewritten(document, path):
         document.write(changes, path)
         return [f"Not kept: {', '.join(document.losses)}."] * bool(document.losses)
     frame = ColumnFrame(document.names, document.columns(range(len(document.names))))
     columns = list(frame.changed(changes).columns())
-    arrays = [to_array(column, typed=needs_types(document, path)) for column in columns]
-    table = pa.Table.from_arrays(arrays, [str(name) for name in document.names])
-    return save_like(table, path, document, [column.notes for column in columns])
-
-
-def needs_types(document: Document, path: Path) -> bool:
-    """Whether cells that were text go to a format that tells numbers from text."""
-    return document.FORMAT in ("text", "excel") and format_of(path) != "text"
+    return save_like([str(name) for name in document.names], columns, path, document)
 
 
 def save_like(
-    table: Any, path: Path, document: Document, notes: Sequence[Notes], for_r: bool = False
+    names: list[str], columns: Sequence[Column], path: Path, like: Document, stacked: bool = False
 ) -> list[str]:
-    """Write a table of the document's own cells, and say what the output lacks."""
-    # Cells that came from delimited text go back as they were: they were no safer there.
-    guard = document.FORMAT != "text"
-    dialect = dialect_for(path, document)
-    if for_r:  # read.csv and read.csv2 want a header and no mark, and take only NA as missing
-        dialect = Dialect(dialect.delimiter)
-    remarks = _save(table, path, dialect, guard, "NA" if for_r else "", notes, document)
-    if document.extras and (format_of(path), document.FORMAT) != ("market", "market"):
-        labelled = format_of(path) in ("spss", "stata") and any(one.labels for one in notes)
-        lost = "notes and some declarations" if labelled else ", ".join(document.extras)
+    """Write a table of a document's own cells, and say what the output lacks.
+
+    A declared missing code never becomes a value that an analysis would take in, except in the
+    formats that people read, which keep it with a remark.
+    """
+    program, remarks = format_of(path), []
+    if program in ("text", "excel") and not stacked:
+        if coded := [name for name, one in zip(names, columns, strict=True) if _has_codes(one)]:
+            listed = ", ".join(coded[:5]) + f" and {len(coded) - 5:,} more" * (len(coded) > 5)
+            remarks.append(f"Missing codes are written as plain values in {listed}.")
+    elif program not in ("spss", "stata"):
+        columns = list(map(_without_codes, columns))
+    typed = like.FORMAT in ("text", "excel") and program != "text"
+    if program in _LABELLED:
+        if typed:
+            columns = [replace(column, distinct=_typed(column)) for column in columns]
+        remarks += _write_labelled(names, columns, path)
+    else:
+        dialect = dialect_for(path, like)
+        if stacked:  # R's read.csv wants a header and no mark, and takes only NA as missing
+            dialect = Dialect(dialect.delimiter)
+        table = pa.Table.from_arrays([to_array(column, typed) for column in columns], names)
+        remarks += _save(table, path, dialect, "NA" if stacked else "", like)
+    if like.extras and (program, like.FORMAT) != ("market", "market"):
+        labelled = program in ("spss", "stata") and like.FORMAT in (*_LABELLED, "sas")
+        lost = "notes and display formats" if labelled else ", ".join(like.extras)
         remarks.append(f"Not kept in this form of output: {lost}.")
     return remarks
 
 
+def _typed(column: Column) -> list[Any]:
+    return column.values if column.notes.labels else typed_values(column.values)
+
+
+def _has_codes(column: Column) -> bool:
+    missing = column.notes.missing
+    pairs = zip(column.values, column.counts, strict=True) if missing else ()
+    return any(count and value in missing for value, count in pairs)
+
+
+def _without_codes(column: Column) -> Column:
+    if not (missing := column.notes.missing):
+        return column
+    values = [None if value in missing else value for value in column.values]
+    return replace(column, distinct=values, notes=replace(column.notes, missing=frozenset()))
+
+
 def save_table(table: Any, path: Path) -> list[str]:
     """Write a table of catmc's own making, and say what had to change."""
-    return _save(table, path, dialect_for(path, None), True, "", (), None)
+    if format_of(path) in _LABELLED:
+        return _write_labelled(table.column_names, list(map(encode, table.columns)), path)
+    return _save(table, path, dialect_for(path, None), "", None)
 
 
-def _save(
-    table: Any,
-    path: Path,
-    dialect: Dialect,
-    guard: bool,
-    null: str,
-    notes: Sequence[Notes],
-    like: Document | None,
-) -> list[str]:
+def _write_labelled(names: list[str], columns: Sequence[Column], path: Path) -> list[str]:
+    from catmc.files.formats.labelled_writer import write_labelled
+
+    return write_labelled(names, columns, path, format_of(path))
+
+
+def _save(table: Any, path: Path, dialect: Dialect, null: str, like: Document | None) -> list[str]:
     match format_of(path):
         case "excel":
             from catmc.files.formats.excel import write_workbook
 
             write_workbook(table, path)
-        case "spss" | "stata" as name:
-            from catmc.files.formats.labelled import write_labelled
-
-            write_labelled(table, path, notes, stata=name == "stata")
         case "parquet":
             from pyarrow.parquet import write_table
 
-            write_table(table, path)
+            names = [str(name) for name in unique_names(table.column_names)]  # or none reads it
+            write_table(table.rename_columns(names), path)
         case "market":
             from catmc.files.formats.market import write_matrix
 
             write_matrix(table, path, like)
         case _:
-            if _write_text(table, path, dialect, guard, null):
+            # Cells that came from delimited text go back as they were: they were no safer there.
+            if _write_text(table, path, dialect, like is None or like.FORMAT != "text", null):
                 return [
                     "Text that a spreadsheet would run as a formula got an apostrophe in front."
                 ]
@@ -140,7 +184,11 @@ def _write_text(table: Any, path: Path, dialect: Dialect, guard: bool, null: str
         nonlocal guarded
         if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
             return array.cast(pa.string()).fill_null(null)
-        encoded = array.cast(pa.string()).dictionary_encode()
+        try:
+            encoded = array.cast(pa.string()).dictionary_encode()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # bytes, lists and records
+            texts = [None if one is None else as_text(one) for one in array.to_pylist()]
+            encoded = array_of(texts).cast(pa.string()).dictionary_encode()
         text = encoded.dictionary
         if pa.types.is_temporal(array.type):
             text = pc.replace_substring_regex(text, r"\.0+$", "")

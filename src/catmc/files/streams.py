@@ -3,9 +3,9 @@
 import codecs
 import gzip
 import io
+import re
 import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +14,16 @@ from typing import IO, Any
 
 from catmc.errors import InputError
 from catmc.files.limits import check_unpacked
-from catmc.runtime.atomic import atomic_path
+from catmc.runtime.atomic import atomic_path, temporary_path
 
 STANDARD = "-"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_ENCODINGS = ["utf_16", "cp1252", "cp1251", "cp932", "gb18030"]
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff]+")
+# Such bytes in a Latin word, or alone: accents and signs of Western text.
+_WESTERN = re.compile(
+    rb"(?<=[A-Za-z]{2})[\x80-\xff]+|(?<![\x80-\xff])(?:[\x80-\x9f](?=[a-z]{2}|\d)|[\xa0-\xff]"
+    rb"(?![\x80-\xff]))"
+)
 
 
 def unpack(packed: IO[bytes], name: str) -> bytes:
@@ -34,23 +40,9 @@ def unpack(packed: IO[bytes], name: str) -> bytes:
 
 def to_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     """The text in UTF-8, and the encoding that gives the same bytes back. A mark stays."""
-    if encoding is None and content.isascii():
+    if encoding is None and _is_utf8(content):
         return content, "utf-8"
-    if encoding is None:
-        from charset_normalizer import from_bytes
-
-        # No text is too untidy: a table of codes looks like noise to the library.
-        matches = from_bytes(
-            content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False
-        )
-        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
-        if encoding is None:
-            raise InputError(
-                f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, name its "
-                "encoding with --encoding."
-            )
-        if encoding == "utf_8":
-            return content, "utf-8"
+    encoding = encoding or _guess_encoding(content, name)
     try:
         codec = codecs.lookup(encoding).name.removesuffix("-sig")
         if codec == "utf-16":
@@ -62,14 +54,48 @@ def to_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str
         raise InputError(f"{name} is not in {encoding}: {error}. Try another --encoding.") from None
 
 
+def _is_utf8(content: bytes) -> bool:
+    """Whether text is valid UTF-8, which other text almost never is by chance."""
+    try:
+        return content.isascii() or bool(content.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _guess_encoding(content: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    # The library would take a few accents among codes for Cyrillic or Japanese.
+    sample = content[max(0, next(_BEYOND_ASCII.finditer(content)).start() - 2) :][: 1 << 20]
+    western = 2 * len(_WESTERN.findall(sample)) > len(_BEYOND_ASCII.findall(sample))
+    # No text is too untidy: a table of codes looks like noise to the library.
+    best = from_bytes(
+        content,
+        cp_isolation=_ENCODINGS[:2] if western else _ENCODINGS,
+        threshold=1e9,
+        preemptive_behaviour=False,
+    ).best()
+    if best is None:
+        raise InputError(
+            f"{name} is not text in an encoding that catmc detects. If it is text, name its "
+            "encoding with --encoding."
+        )
+    return best.encoding
+
+
 def from_utf8(text: Any, encoding: str) -> Any:
     """The inverse of `to_utf8`, for bytes or a buffer."""
     return text if encoding == "utf-8" else str(text, "utf-8").encode(encoding)
 
 
+def plain_name(path: str | Path) -> str:
+    """Return the name of a file as it is unpacked: "survey.CSV" for "data/survey.CSV.gz"."""
+    return Path(path).stem if Path(path).suffix.lower() == ".gz" else Path(path).name
+
+
 def suffix_of(path: str | Path) -> str:
     """The suffix that names the format: ".csv" for "survey.CSV.gz"."""
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    return Path(plain_name(path)).suffix.lower()
 
 
 @contextmanager
@@ -81,8 +107,7 @@ def writing(path: str | Path) -> Iterator[Path]:
         with atomic_path(path) as scratch:
             yield scratch
         return
-    with tempfile.TemporaryDirectory() as folder:
-        plain = Path(folder, "table" + suffix_of(path))
+    with temporary_path(plain_name(path)) as plain:
         yield plain
         with plain.open("rb") as source:
             if standard:

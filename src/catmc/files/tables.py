@@ -17,7 +17,7 @@ def to_array(column: Column, typed: bool) -> Any:
     if isinstance(column.distinct, pa.Array) and not (typed and _is_text(column.distinct)):
         distinct = column.distinct
     else:
-        distinct = array_of(_typed(column.values) if typed else _whole(column.values))
+        distinct = array_of(typed_values(column.values) if typed else _whole(column.values))
     return distinct.take(to_arrow(column.codes))
 
 
@@ -29,7 +29,17 @@ def array_of(values: Sequence[Any]) -> Any:
             return pa.array(values)
         except (pa.ArrowException, OverflowError):
             pass
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array([None if value is None else as_text(value) for value in values], pa.string())
+
+
+def as_text(value: Any) -> str:
+    """Return a cell as text. Bytes that are not UTF-8 become hexadecimal."""
+    if not isinstance(value, bytes):
+        return str(value)
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.hex()
 
 
 def _is_text(array: Any) -> bool:
@@ -43,7 +53,8 @@ def _whole(values: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _typed(values: Sequence[Any]) -> list[Any]:
+def typed_values(values: Sequence[Any]) -> list[Any]:
+    """Return cells of text with None for holes, and as numbers if all of them are."""
     values = [None if words.is_hole(value) else value for value in _whole(values)]
     decimal_comma = words.uses_decimal_comma(values)
     numbers = [words.number(value, decimal_comma) for value in values]

@@ -64,8 +64,10 @@ class DelimitedDocument(Document):
         delimiter = delimiter or self._find_delimiter(start)
         if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
             raise InputError(f"The delimiter {delimiter!r} must be one character, such as ';'.")
-        self._delimiter = delimiter
+        self._delimiter, self._break = delimiter, b"\n" if b"\n" in text else b"\r"
         self._find_table(start, False if self.long and options.header is None else options.header)
+        if options.encoding is None and not encoding.startswith("utf"):
+            self.remarks.append(f"encoding {encoding}, a guess (--encoding overrules this)")
         newline = re.search(rb"\r\n?|\n", text)
         self.dialect = Dialect(
             "::" if delimiter == _DOUBLE_COLON else delimiter,
@@ -113,7 +115,38 @@ class DelimitedDocument(Document):
                 f"{limits.MAX_FIELD_BYTES:,} bytes. Shorten it, or check the quotes."
             )
         limits.check_shape(self.name, len(found.fields), int(found.fields.max(initial=0)))
+        if len(found.starts) and b'"' in self._text:
+            self._check_quotes(found)
         return found
+
+    def _check_quotes(self, found: records.Records) -> None:
+        """Refuse a field in quotes that spans lines, if they look like rows of the table."""
+        starts, ends, fields = found[:3]
+        if self._text.count(self._break, starts[0], ends[-1] - 1) < len(starts):
+            return
+        breaks = np.flatnonzero(self._data[: ends[-1]] == ord(self._break))
+        spanning = np.searchsorted(breaks, ends - 1) > np.searchsorted(breaks, starts)
+        usual, delimiter = int(np.bincount(fields).argmax()) - 1, self._delimiter
+        prose = delimiter + " "  # as in a sentence, unless the file is written that way
+        spaced = self._text.count(prose.encode(), starts[0], ends[0]) >= usual
+
+        def splits(text: str) -> int:
+            return text.count(delimiter) - (not spaced) * text.count(prose)
+
+        for start, end in zip(starts[spanning].tolist(), ends[spanning].tolist(), strict=True):
+            lines = [line.decode() for line in self._text[start:end].splitlines()[1:]]
+            rows = sum(splits(line) == usual for line in lines)
+            if rows * usual < 3 or 4 * rows < 3 * len(lines):
+                continue
+            (cells,) = self._rows(np.array([start]), np.array([end]))
+            inside = sum(splits(cell) for cell in cells if self._break.decode() in cell)
+            if inside >= rows * usual or len(cells) != usual + 1:
+                first = self._lines_at(np.array([start]))[0]
+                raise InputError(
+                    f"{self.name}, line {first}: a quote opens a field that runs to line "
+                    f"{first + len(lines)}, over lines that look like rows. Remove the quote, or "
+                    'write the field in quotes with its own doubled: "5"" disk".'
+                )
 
     def _rows(self, starts: Array, ends: Array) -> list[list[str]]:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_FIELD_BYTES))
@@ -200,7 +233,7 @@ class DelimitedDocument(Document):
 
     def _lines_at(self, offsets: Array) -> Array:
         before = self._data[: offsets.max(initial=0)]
-        breaks = np.flatnonzero(before == ord("\n" if b"\n" in self._text else "\r"))
+        breaks = np.flatnonzero(before == ord(self._break))
         return np.searchsorted(breaks, offsets) + 1
 
     def lines(self, rows: Array) -> Array:

@@ -1,8 +1,7 @@
-"""SPSS and Stata files, whose columns come with value labels and declared missing codes."""
+"""Reading SPSS, Stata and SAS files, whose columns come with labels and declared missing codes."""
 
 import io
 import re
-import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -11,41 +10,52 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from catmc.data.frames import Changes, Column, Notes, as_frame, encode_objects
+from catmc.data.frames import Changes, Column, Notes, encode_objects
 from catmc.errors import InputError, require
 from catmc.files import limits
 from catmc.files.document import Document, ReadOptions
-from catmc.files.formats.stata_layout import LONG_STRING, find_layout
-from catmc.schema.naming import unique_names
+from catmc.files.formats import spss_layout, stata_layout
+from catmc.files.streams import suffix_of
 
-_DATE_FORMAT = re.compile(r"%-?[td]|[AEJS]?DATE|[DM]?TIME|YMDHMS|QYR|MOYR|WKYR")
-_MAY_CHANGE = {
-    "file_encoding": "the encoding (now UTF-8)",
-    "variable_storage_width": "the storage width of text",
-    "variable_alignment": "the alignment of columns",
-}
+_DATE_FORMAT = re.compile(
+    r"%-?[td]|[AEJS]?DATE|[DM]?TIME|YMDHMS|QYR|MOYR|WKYR|MMDDYY|DDMMYY|YYMMDD|[BE]8601"
+)
+_MOST_SPSS_BYTES = 255  # in one string; a longer one is stored as a segment for each 252
+_MOST_IN_STATA = {"i1": 100, "i2": 32_740, "i4": 2_147_483_620}  # the rest are missing codes
 
 
 class LabelledDocument(Document):
+    """A file that ReadStat reads. It is written as a new file, unless a subclass can do better."""
+
     READER: ClassVar[str]
+    OPTIONS: ClassVar[tuple[str, ...]] = ("encoding", "user_missing")  # those that READER takes
 
     def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
         super().__init__(name)
-        self._content, self._encoding = content, options.encoding
+        self._content, self._encoding, self.rewritable = content, options.encoding, False
         about = self._read(metadataonly=True)[1]
-        limits.check_shape(name, about.number_rows or 0, about.number_columns)
-        if (about.number_rows or 0) * about.number_columns > 200 * len(content) + (1 << 20):
+        rows = about.number_rows or 0
+        limits.check_shape(name, rows, about.number_columns)
+        packing = 1100 if content.startswith(b"$FL3") else 20  # the most cells that a byte holds
+        if rows * about.number_columns > packing * len(content):
             raise InputError(f"{name} is cut short or damaged: it lacks most of its rows.")
-        self._cells, self._about = self._read(output_format="dict")
+        cells, self._about = self._read()
         self.names = list(self._about.column_names)
-        self.row_count = len(self._cells[self.names[0]]) if self.names else 0
+        self._columns = [self._column(one, encode_objects(cells.pop(one))) for one in self.names]
+        self.row_count = len(self._columns[0].codes) if self.names else 0
+        if not self.row_count:
+            raise InputError(f"{name} has no rows: there are no observed cells.")
+        if any(len(column.codes) != self.row_count for column in self._columns):
+            raise ValueError("its columns differ in length")
         self.extras = ["labels, notes and missing-code declarations"]
 
     def _read(self, **options: Any) -> tuple[Any, Any]:
         pyreadstat = require("pyreadstat", "files")
+        settings = {"encoding": self._encoding, "user_missing": True}
+        options |= {name: settings[name] for name in self.OPTIONS}
         try:
             cells, about = getattr(pyreadstat, self.READER)(
-                io.BytesIO(self._content), user_missing=True, encoding=self._encoding, **options
+                io.BytesIO(self._content), output_format="dict", **options
             )
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             raise InputError(
@@ -54,39 +64,67 @@ class LabelledDocument(Document):
         return cells, about
 
     def columns(self, positions: Sequence[int]) -> list[Column]:
-        return [self._column(self.names[position]) for position in positions]
+        return [self._columns[position] for position in positions]
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str, column: Column) -> Column:
+        """Return the column with its notes. Stata's and SAS's missing codes become ".a" or ".A"."""
         about = self._about
-        column = encode_objects(list(self._cells[name]))
-        measure = about.variable_measure.get(name) or ""
+        dated = _DATE_FORMAT.match(about.original_variable_types[name] or "")
         notes = Notes(
             about.column_names_to_labels.get(name) or "",
             about.variable_value_labels.get(name, {}),
-            measure="date"
-            if _DATE_FORMAT.match(about.original_variable_types[name] or "")
-            else measure,
+            measure="date" if dated else about.variable_measure.get(name) or "",
         )
-        return replace(column, notes=notes)
+        if about.readstat_variable_types[name] == "string":
+            return replace(column, notes=notes)
+
+        def tagged(value: Any) -> Any:
+            return f".{value}" if isinstance(value, str) else value
+
+        values = [tagged(value) for value in column.values]
+        labels = {tagged(value): label for value, label in notes.labels.items()}
+        missing = frozenset(value for value in values if isinstance(value, str))
+        notes = replace(notes, labels=labels, missing=missing)
+        return replace(column, distinct=values, notes=notes)
+
+    def write(self, changes: Changes, path: Path) -> None:
+        raise InputError(f"{self.name} cannot be written as it is. Write another format.")
+
+    def _encoded(self, position: int, values: Sequence[str], encoding: str, most: int) -> Any:
+        """Return fills of text as bytes, if the column can hold them."""
+        for value in values:
+            fitted = value.encode(encoding, "ignore")[:most].decode(encoding, "ignore")
+            if fitted != value:
+                raise InputError(
+                    f"The fill {value!r} does not fit the width or encoding of "
+                    f"{self.names[position]} in {self.name}. Widen it, or write another format."
+                )
+        return [value.encode(encoding) for value in values]
+
+
+class SasDocument(LabelledDocument):
+    FORMAT, READER = "sas", "read_sas7bdat"
+
+
+class TransportDocument(LabelledDocument):
+    FORMAT, READER, OPTIONS = "sas transport", "read_xport", ("encoding",)
+
+
+class PortableDocument(LabelledDocument):
+    FORMAT, READER, OPTIONS = "spss portable", "read_por", ()
 
 
 class SpssDocument(LabelledDocument):
+    """Fills are written into the file's own cases, after its own dictionary."""
+
     FORMAT, READER = "spss", "read_sav"
 
     def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
         super().__init__(name, content, options)
-        # The header gives the compression and the weight variable at fixed places.
-        order = "<" if content[64] in (2, 3) else ">"
-        self._compression, weighted = struct.unpack_from(f"{order}ii", content, 72)
-        lost = {
-            "multiple-response sets": self._about.mr_sets,
-            "the choice of weight variable": weighted,
-            "custom attributes": re.search(rb"(?<!\$@Role)\('[^\n]*'\n\)", content[: 1 << 22]),
-        }
-        self.losses = [what for what, held in lost.items() if held]
+        self._layout, self.rewritable = spss_layout.find_layout(content), True
 
-    def _column(self, name: str) -> Column:
-        column, ranges = super()._column(name), self._about.missing_ranges.get(name, [])
+    def _column(self, name: str, column: Column) -> Column:
+        column, ranges = super()._column(name, column), self._about.missing_ranges.get(name, [])
         missing = frozenset(
             value
             for value in ([*column.values, *column.notes.labels] if ranges else ())
@@ -95,110 +133,103 @@ class SpssDocument(LabelledDocument):
         )
         return replace(column, notes=replace(column.notes, missing=missing))
 
+    def _slots(self) -> list[int]:
+        """Return each column's first slot."""
+        firsts = [slot for slot, width in enumerate(self._layout.widths) if width >= 0]
+        slots, segment = [], 0
+        for name in self.names:
+            slots.append(firsts[segment])
+            text = self._about.readstat_variable_types[name] == "string"
+            if text != bool(self._layout.widths[slots[-1]]):
+                raise ValueError(f"the type of {name} is not clear")
+            width = self._about.variable_storage_width[name]
+            segment += -(-width // 252) if width > _MOST_SPSS_BYTES + 1 else 1
+        if segment != len(firsts):
+            raise ValueError("its count of variables is wrong")
+        return slots
+
+    def check_rewrite(self) -> None:
+        self._slots()
+        "".encode(self._text_encoding)
+        spss_layout.read_cases(self._content, self._layout, self.row_count)
+
+    @property
+    def _text_encoding(self) -> str:
+        return self._encoding or self._about.file_encoding or "utf-8"
+
     def write(self, changes: Changes, path: Path) -> None:
-        # Dates stay the numbers that they are stored as.
-        frame, about = self._read(disable_datetime_conversion=True)
-        missing = {
-            name: [one["lo"] if one["lo"] == one["hi"] else one for one in ranges]
-            for name, ranges in about.missing_ranges.items()
-        }
-        require("pyreadstat", "files").write_sav(
-            as_frame(frame).changed(changes),
-            path,
-            file_label=about.file_label or "",
-            column_labels=about.column_labels,
-            compress=self._compression == 2,
-            row_compress=self._compression == 1,
-            note=about.notes or None,
-            variable_value_labels=about.variable_value_labels,
-            missing_ranges=missing,
-            variable_display_width=about.variable_display_width,
-            variable_measure=about.variable_measure,
-            variable_format=about.original_variable_types,
-        )
-        written = require("pyreadstat", "files").read_sav(path, metadataonly=True)[1]
-        self.losses += [
-            what
-            for key, what in _MAY_CHANGE.items()
-            if getattr(written, key) != getattr(about, key)
-        ]
+        layout, slots = self._layout, self._slots()
+        cases = spss_layout.read_cases(self._content, layout, self.row_count)
+        ends = [*slots[1:], len(layout.widths)]
+        for position, (rows, choices, values) in changes.items():
+            first, end = slots[position], ends[position]
+            if layout.widths[first]:
+                # A segment holds 255 bytes in 32 slots.
+                most = sum(width for width in layout.widths[first:end] if width > 0)
+                texts = self._encoded(position, [*map(str, values)], self._text_encoding, most)
+                padded = b"".join(
+                    b" ".join(re.findall(rb"(?s).{1,255}", text)).ljust(8 * (end - first))
+                    for text in texts
+                )
+                new = np.frombuffer(padded, np.uint64).reshape(len(values), -1)
+            else:
+                new = np.array(values, f"{layout.order}f8").view(np.uint64)[:, None]
+            cases[rows, first:end] = new[choices]
+        zipped = suffix_of(path) == ".zsav"
+        compression = spss_layout.ZLIB if zipped else min(layout.compression, spss_layout.BYTECODE)
+        with path.open("wb") as sink:
+            sink.writelines(spss_layout.with_cases(self._content, layout, cases, compression))
 
 
 class StataDocument(LabelledDocument):
-    """Rows have a fixed width, so fills are written into the file's own bytes."""
+    """Rows have a fixed width, so from Stata 8 on fills are written into the file's own bytes."""
 
     FORMAT, READER = "stata", "read_dta"
 
     def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
         super().__init__(name, content, options)
-        self._layout = find_layout(name, content, len(self.names))
+        self.rewritable = content.startswith(b"<stata_dta>") or content[0] >= 113
+        if not self.rewritable:
+            return
+        self._layout = stata_layout.find_layout(content, len(self.names))
+        for position, kind in enumerate(self._layout.types):
+            if kind == stata_layout.LONG_STRING:  # its text lies elsewhere, and may be shared
+                column = self._columns[position]
+                notes = replace(column.notes, locked=np.arange(self.row_count))
+                self._columns[position] = replace(column, notes=notes)
 
-    def _column(self, name: str) -> Column:
-        column = super()._column(name)
-        if self._about.readstat_variable_types[name] == "string":
-            elsewhere = self._layout.types[self.names.index(name)] == LONG_STRING
-            shared = np.arange(self.row_count) if elsewhere else None
-            return replace(column, notes=replace(column.notes, locked=shared))
+    def _views(self, content: bytes | bytearray) -> tuple[Any, Any]:
+        """Return the rows, with fields named f0, f1 and so on, and the sort list."""
+        layout = self._layout
+        row = np.dtype([("", kind) for kind in layout.types])
+        table = np.frombuffer(content, row, self.row_count, layout.rows)
+        return table, np.frombuffer(content, layout.sort_type, len(self.names), layout.sort_list)
 
-        def tagged(value: Any) -> Any:
-            return f".{value}" if isinstance(value, str) else value
-
-        values = [tagged(value) for value in column.values]
-        notes = replace(
-            column.notes,
-            labels={tagged(value): label for value, label in column.notes.labels.items()},
-            missing=frozenset(value for value in values if isinstance(value, str)),
-        )
-        return replace(column, distinct=values, notes=notes)
+    def check_rewrite(self) -> None:
+        self._views(self._content)
 
     def write(self, changes: Changes, path: Path) -> None:
-        content, layout = bytearray(self._content), self._layout
-        row = np.dtype(list(zip(self.names, layout.types, strict=True)))
-        table = np.frombuffer(content, row, self.row_count, layout.rows)
-        sorted_by = np.frombuffer(content, layout.sort_type, len(self.names), layout.sort_list)
+        content = bytearray(self._content)
+        table, sorted_by = self._views(content)
         if any(column - 1 in changes for column in takewhile(bool, sorted_by.tolist())):
             sorted_by[:] = 0  # Stata would trust an order that the fills have broken
-        encoding = self._encoding or layout.encoding
+        encoding = self._encoding or self._layout.encoding
         for position, (rows, choices, values) in changes.items():
-            cells = table[self.names[position]]
-            new = np.array([v.encode(encoding) if isinstance(v, str) else v for v in values])
-            stored = new.astype(cells.dtype)
-            if cells.dtype.kind != "f" and (stored != new).any():
-                raise InputError(
-                    f"The fill {values[(stored != new).argmax()]!r} does not fit the storage type "
-                    f"of {self.names[position]}. Widen it with Stata's recast."
-                )
-            cells[rows] = stored[choices]
+            cells = table[f"f{position}"]
+            if cells.dtype.kind == "S":
+                values = self._encoded(position, [*map(str, values)], encoding, cells.itemsize)
+            most = _MOST_IN_STATA.get(cells.dtype.str[1:], 0)
+            for value in values if most else ():
+                if value % 1 or not -most - 27 <= value <= most:
+                    raise InputError(
+                        f"The fill {value!r} does not fit the storage type of "
+                        f"{self.names[position]}. Widen it with Stata's recast."
+                    )
+            cells[rows] = np.array(values, cells.dtype)[choices]
         path.write_bytes(content)
 
 
-def write_labelled(table: Any, path: Path, notes: Sequence[Notes], stata: bool) -> None:
-    """A new SPSS or Stata file. Names that the program forbids become labels."""
-    pyreadstat = require("pyreadstat", "files")
-    notes = notes or [Notes()] * table.num_columns
-    plain = [re.sub(r"\W+", "_", name).strip("_")[:28] for name in table.column_names]
-    plain = [name if name[:1].isalpha() else f"v{name}" for name in plain]
-    names = [re.sub(r" \((\d+)\)", r"_\1", name) for name in unique_names(plain)]
-    titles = [
-        (one.title or (old if old != new else ""))[: 80 if stata else 255] or None
-        for one, old, new in zip(notes, table.column_names, names, strict=True)
-    ]
-    labels = {
-        name: {int(code) if stata else code: label for code, label in one.labels.items()}
-        for name, one in zip(names, notes, strict=True)
-        if one.labels
-        and all(not isinstance(code, str) and code == int(code) for code in one.labels)
-    }
-    frame = table.rename_columns(names).to_pandas(ignore_metadata=True)
-    options: dict[str, Any] = {"column_labels": titles, "variable_value_labels": labels}
-    if not stata:
-        declared = zip(names, notes, strict=True)
-        options["missing_ranges"] = {
-            name: sorted(one.missing) for name, one in declared if 0 < len(one.missing) <= 3
-        }
-    try:
-        (pyreadstat.write_dta if stata else pyreadstat.write_sav)(frame, path, **options)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise InputError(
-            f"The table cannot be written as {path.suffix} ({error}). Write .csv or .parquet."
-        ) from None
+DOCUMENTS = {
+    kind.FORMAT: kind
+    for kind in (SasDocument, TransportDocument, PortableDocument, SpssDocument, StataDocument)
+}

@@ -89,7 +89,7 @@ def _field_end(data: Array, at: int, delimiter: int) -> int:
         while True:
             if at >= size:
                 return size + 1
-            broken |= data[np.uint64(at)] == _LF
+            broken |= (data[np.uint64(at)] == _LF) | (data[np.uint64(at)] == _CR)
             at += 1
             if data[np.uint64(at - 1)] == _QUOTE:
                 if at == size or data[np.uint64(at)] != _QUOTE:

@@ -3,8 +3,6 @@
 import struct
 from typing import NamedTuple
 
-from catmc.errors import InputError
-
 _NUMBERS = ["i1", "i2", "i4", "f4", "f8"]
 LONG_STRING = "V8"  # a reference to text that lies elsewhere
 
@@ -19,11 +17,9 @@ class Layout(NamedTuple):
     encoding: str
 
 
-def find_layout(name: str, content: bytes, columns: int) -> Layout:
+def find_layout(content: bytes, columns: int) -> Layout:
     if content.startswith(b"<stata_dta>"):
         return _tagged(content, columns)
-    if content[0] < 113:
-        raise InputError(f"{name} is from before Stata 8. Save it in a newer Stata.")
     order = "<" if content[1] == 2 else ">"
     numbers = {251 + index: order + kind for index, kind in enumerate(_NUMBERS)}
     types = [numbers.get(code, f"S{code}") for code in content[109 : 109 + columns]]
