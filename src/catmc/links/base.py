@@ -14,6 +14,19 @@ class Link(ABC):
     """Functions f_1, ..., f_K of a score x that are non-negative and sum to one.
 
     Every method takes scores of any shape and returns an array of shape `x.shape + (K,)`.
+
+    Attributes
+    ----------
+    levels : int
+        K, the number of categories.
+    log_concave : bool
+        Whether every log f_k is concave.
+
+    Examples
+    --------
+    >>> from catmc.links import CumulativeLogit
+    >>> CumulativeLogit([-1, 1]).probabilities([[0.0, 2.0]]).shape
+    (1, 2, 3)
     """
 
     @property
@@ -28,18 +41,86 @@ class Link(ABC):
 
     @abstractmethod
     def log_probabilities(self, x: ArrayLike) -> Array:
-        """log f_k(x)."""
+        """Return log f_k(x).
+
+        Parameters
+        ----------
+        x : array_like
+            Scores, of any shape.
+
+        Returns
+        -------
+        ndarray
+            Of shape `x.shape + (K,)`.
+
+        Examples
+        --------
+        >>> from catmc.links import CumulativeLogit
+        >>> CumulativeLogit([0.0]).log_probabilities(0.0).round(3).tolist()
+        [-0.693, -0.693]
+        """
 
     @abstractmethod
     def log_derivatives(self, x: ArrayLike) -> Array:
-        """f_k'(x) / f_k(x)."""
+        """Return f_k'(x) / f_k(x).
+
+        Parameters
+        ----------
+        x : array_like
+            Scores, of any shape.
+
+        Returns
+        -------
+        ndarray
+            Of shape `x.shape + (K,)`.
+
+        Examples
+        --------
+        >>> from catmc.links import CumulativeLogit
+        >>> CumulativeLogit([0.0]).log_derivatives(0.0).round(3).tolist()
+        [-0.5, 0.5]
+        """
 
     def probabilities(self, x: ArrayLike) -> Array:
-        """f_k(x)."""
+        """Return f_k(x).
+
+        Parameters
+        ----------
+        x : array_like
+            Scores, of any shape.
+
+        Returns
+        -------
+        ndarray
+            Of shape `x.shape + (K,)`.
+
+        Examples
+        --------
+        >>> from catmc.links import CumulativeLogit
+        >>> CumulativeLogit([0.0]).probabilities(0.0).round(3).tolist()
+        [0.5, 0.5]
+        """
         return np.asarray(np.exp(self.log_probabilities(x)))
 
     def derivatives(self, x: ArrayLike) -> Array:
-        """f_k'(x)."""
+        """Return f_k'(x).
+
+        Parameters
+        ----------
+        x : array_like
+            Scores, of any shape.
+
+        Returns
+        -------
+        ndarray
+            Of shape `x.shape + (K,)`.
+
+        Examples
+        --------
+        >>> from catmc.links import CumulativeLogit
+        >>> CumulativeLogit([0.0]).derivatives(0.0).round(3).tolist()
+        [-0.25, 0.25]
+        """
         return np.asarray(self.probabilities(x) * self.log_derivatives(x))
 
 
@@ -67,7 +148,7 @@ class DirectLink(Link):
 
 
 def finite_array(values: Any, name: str, dimensions: int = 1) -> Array:
-    """A link's parameter as a read-only array of finite floats."""
+    """Return a link's parameter as a read-only array of finite floats."""
     try:
         array = np.array(values, np.float64)
     except (TypeError, ValueError) as error:
@@ -82,7 +163,7 @@ def finite_array(values: Any, name: str, dimensions: int = 1) -> Array:
 
 
 def rising_array(values: Any, name: str) -> Array:
-    """The same, for a parameter whose values must rise strictly."""
+    """Return `finite_array` of a parameter whose values must rise strictly."""
     array = finite_array(values, name)
     if (np.diff(array) <= 0).any():
         raise InputError(f"The link's {name} are {array.tolist()}; each must exceed the last.")

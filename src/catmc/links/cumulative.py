@@ -28,7 +28,28 @@ class CumulativeLink(Link):
 
     @classmethod
     def fit(cls, scores: ArrayLike, categories: ArrayLike, levels: int | None = None) -> Self:
-        """Regress categories (codes from 0) on scores: ordered logit or probit regression."""
+        """Regress categories (codes from 0) on scores: ordered logit or probit regression.
+
+        Parameters
+        ----------
+        scores : array_like
+        categories : array_like of int
+            One for each score.
+        levels : int, optional
+            K. By default, one more than the highest category.
+
+        Returns
+        -------
+        Link
+            Of this class.
+
+        Examples
+        --------
+        >>> from catmc.links import CumulativeLogit
+        >>> link = CumulativeLogit.fit([-2, -1, 0, 1, 2], [0, 1, 0, 1, 1])
+        >>> bool(link.slope > 0)
+        True
+        """
         sample = Sample.of(scores, categories, levels)
         centre, spread = sample.scores.mean(), sample.scores.std() or 1.0
         x, codes = (sample.scores - centre) / spread, sample.categories
@@ -98,7 +119,21 @@ class CumulativeLink(Link):
 
 
 class CumulativeLogit(CumulativeLink):
-    """Proportional odds: P(category <= k) = 1 / (1 + exp(slope * x - thresholds[k]))."""
+    """Proportional odds: P(category <= k) = 1 / (1 + exp(slope * x - thresholds[k])).
+
+    Parameters
+    ----------
+    thresholds : array_like
+        K - 1 rising numbers.
+    slope : float
+        Not 0.
+
+    Examples
+    --------
+    >>> from catmc.links import CumulativeLogit
+    >>> CumulativeLogit([-1, 1]).probabilities(0.0).round(2).tolist()
+    [0.27, 0.46, 0.27]
+    """
 
     @staticmethod
     def _log_cdf(z: Array) -> Array:
@@ -114,7 +149,21 @@ class CumulativeLogit(CumulativeLink):
 
 
 class CumulativeProbit(CumulativeLink):
-    """P(category <= k) = Phi(thresholds[k] - slope * x), with Phi the normal distribution."""
+    """P(category <= k) = Phi(thresholds[k] - slope * x), with Phi the normal distribution.
+
+    Parameters
+    ----------
+    thresholds : array_like
+        K - 1 rising numbers.
+    slope : float
+        Not 0.
+
+    Examples
+    --------
+    >>> from catmc.links import CumulativeProbit
+    >>> CumulativeProbit([-1, 1]).probabilities(0.0).round(2).tolist()
+    [0.16, 0.68, 0.16]
+    """
 
     @staticmethod
     def _log_cdf(z: Array) -> Array:

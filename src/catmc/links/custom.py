@@ -13,10 +13,24 @@ Function = Callable[[Array], ArrayLike]
 
 
 class CustomLink(DirectLink):
-    """`probabilities` maps n scores to an (n, K) array; `derivatives` likewise gives f'.
+    """A link made of your own functions. A model with one cannot be saved.
 
-    Without `derivatives`, central differences are used. Set `log_concave` if every log f_k is
-    concave on the box: only then is a result certified. A model with this link cannot be saved.
+    Parameters
+    ----------
+    probabilities : callable
+        Maps n scores to an (n, K) array.
+    derivatives : callable, optional
+        Likewise gives f'. By default, central differences.
+    log_concave : bool
+        Whether every log f_k is concave on the box. Only then is a result certified.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from catmc.links import CustomLink
+    >>> link = CustomLink(lambda x: np.column_stack([1 - x, 1 + x]) / 2, log_concave=True)
+    >>> link.probabilities(0.5).tolist()
+    [0.25, 0.75]
     """
 
     def __init__(

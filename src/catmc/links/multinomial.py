@@ -14,7 +14,19 @@ from catmc.runtime.jit import Array
 
 @dataclass(frozen=True, eq=False, init=False)
 class MultinomialLogit(Link):
-    """f_k(x) is proportional to exp(intercepts[k] + slopes[k] * x): the paper's alpha and beta."""
+    """f_k(x) is proportional to exp(intercepts[k] + slopes[k] * x): the paper's alpha and beta.
+
+    Parameters
+    ----------
+    intercepts, slopes : array_like
+        One of each for every category.
+
+    Examples
+    --------
+    >>> from catmc.links import MultinomialLogit
+    >>> MultinomialLogit([0, 0, 0], [-1, 0, 1]).probabilities(1.0).round(2).tolist()
+    [0.09, 0.24, 0.67]
+    """
 
     intercepts: Array
     slopes: Array
@@ -33,6 +45,26 @@ class MultinomialLogit(Link):
         """Regress categories (codes from 0) on scores, as the paper's training stage does.
 
         The scores should not have been fitted to these same cells: that makes the link too sure.
+
+        Parameters
+        ----------
+        scores : array_like
+        categories : array_like of int
+            One for each score.
+        levels : int, optional
+            K. By default, one more than the highest category.
+
+        Returns
+        -------
+        Link
+            Of this class.
+
+        Examples
+        --------
+        >>> from catmc.links import MultinomialLogit
+        >>> link = MultinomialLogit.fit([-2, -1, 0, 1, 2], [0, 1, 0, 1, 1])
+        >>> bool(link.slopes[1] > link.slopes[0])
+        True
         """
         sample = Sample.of(scores, categories, levels)
         centre, spread = sample.scores.mean(), sample.scores.std() or 1.0

@@ -15,6 +15,19 @@ class ProbabilityTable(DirectLink):
     """f(points[i]) = rows[i], linear between the points and constant beyond them.
 
     At a point itself, f' is the slope to its right (at the last point, to its left).
+
+    Parameters
+    ----------
+    points : array_like
+        Two or more rising scores.
+    rows : (points, K) array_like
+        The probabilities at each point.
+
+    Examples
+    --------
+    >>> from catmc.links import ProbabilityTable
+    >>> ProbabilityTable([0, 1], [[1, 0], [0, 1]]).probabilities(0.25).tolist()
+    [0.75, 0.25]
     """
 
     points: Array  # (points,)
@@ -54,14 +67,31 @@ class ProbabilityTable(DirectLink):
 
 
 def mood_link(levels: int, bad: float = 0.2, good: float = 0.2) -> ProbabilityTable:
-    """The paper's first example: a true rating x in 1..K, given one lower or higher by mood.
+    """Return the paper's first example: a true rating in 1..K, given one lower or higher by mood.
 
-    `bad` and `good` are the chances of the two moods. Use it with `bound=(1, levels)`.
+    Use it with `bound=(1, levels)`.
+
+    Parameters
+    ----------
+    levels : int
+        K.
+    bad, good : float
+        The probabilities of the two moods.
+
+    Returns
+    -------
+    ProbabilityTable
+
+    Examples
+    --------
+    >>> from catmc.links import mood_link
+    >>> mood_link(3).probabilities(2.0).round(2).tolist()
+    [0.2, 0.6, 0.2]
     """
     if levels < 2 or not (bad >= 0 and good >= 0 and bad + good <= 1):
         raise InputError(
             f"mood_link got levels={levels}, bad={bad} and good={good}. Give at least 2 levels, "
-            "and chances that are non-negative and sum to at most 1."
+            "and probabilities that are non-negative and sum to at most 1."
         )
     rows = bad * np.eye(levels, k=-1) + good * np.eye(levels, k=1)
     rows += np.diag(np.maximum(1 - rows.sum(axis=1), 0))

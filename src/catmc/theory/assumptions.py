@@ -12,6 +12,23 @@ Interval = float | tuple[float, float]
 
 
 class Assumption(NamedTuple):
+    """One condition of a statement, and whether it is met.
+
+    Attributes
+    ----------
+    statement : str
+    holds : bool
+    found : str
+        What was found in its place, or the values that meet it.
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> theory.link_constants(link, 1.0).assumptions[0].holds
+    True
+    """
+
     statement: str
     holds: bool
     found: str  # what was found in its place, or the values that meet it
@@ -21,7 +38,7 @@ class Assumption(NamedTuple):
 
 
 def ends(bound: Interval) -> tuple[float, float]:
-    """The two ends of an interval."""
+    """Return the two ends of an interval."""
     given = np.ravel(np.asarray(bound, np.float64))
     pair = np.array([-given[0], given[0]]) if len(given) == 1 else given
     if len(pair) != 2 or not np.isfinite(pair).all() or not pair[0] < pair[1]:
@@ -30,7 +47,7 @@ def ends(bound: Interval) -> tuple[float, float]:
 
 
 def checked_shape(shape: tuple[int, int], rank: int) -> tuple[int, int]:
-    """Rows and columns as plain integers, if a matrix of that shape can have that rank."""
+    """Return rows and columns as plain integers, if that shape can have that rank."""
     if len(shape) != 2 or not all(isinstance(size, Integral) and size >= 1 for size in shape):
         raise InputError(f"shape is {shape!r}; give whole numbers of rows and columns, from 1.")
     if not isinstance(rank, Integral) or not 1 <= rank <= min(shape):
@@ -39,6 +56,7 @@ def checked_shape(shape: tuple[int, int], rank: int) -> tuple[int, int]:
 
 
 def check_cells(shape: tuple[int, int], cells: float) -> None:
+    """Refuse a number of cells that a matrix of this shape cannot have."""
     size = int(shape[0]) * int(shape[1])
     if not 0 < cells <= size:
         raise InputError(

@@ -21,7 +21,30 @@ THEOREM_2_C2 = 1 / (1024 * math.sqrt(2))
 
 @dataclass(frozen=True)
 class Bound:
-    """One of the paper's statements, for given sizes and a given link."""
+    """One of the paper's statements, for given sizes and a given link.
+
+    Attributes
+    ----------
+    name : str
+    value : float or None
+        The bound, or None if an assumption fails.
+    formula : float or None
+        The right-hand side, even at sizes that the statement excludes.
+    assumptions : tuple of Assumption
+    trivial : float or None
+        For an upper bound, what holds with no theory at all.
+    holds, vacuous : bool
+    reason : str or None
+        Why there is no value.
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> found = theory.upper_bound(link, 1.0, (1000, 1000), 4, 500_000)
+    >>> found.holds, found.vacuous
+    (True, True)
+    """
 
     name: str
     # The right-hand side, even at sizes that the statement excludes. None if the link is unfit.
@@ -70,9 +93,33 @@ def deviation_bound(
     *,
     constant: float = LEMMA_1_CONSTANT,
 ) -> Bound:
-    """Lemma 1: how far the log-likelihood strays from its mean, anywhere in the feasible set.
+    """Return Lemma 1: how far the log-likelihood deviates from its mean over the feasible set.
 
     The trivial bound lets each of `cells` terms, and its mean, reach L alpha.
+
+    Parameters
+    ----------
+    link : Link
+    bound : float or pair
+        The paper's alpha, for scores in [-bound, bound], or the ends of any interval.
+    shape : pair of int
+        Rows and columns.
+    rank : int
+    cells : float
+        m, the expected number of observed cells.
+    constant : float
+        By default, the one that the proof arrives at.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> theory.deviation_bound(link, 1.0, (1000, 1000), 4, 500_000).holds
+    True
     """
     rows, columns = _sizes(shape, rank, cells)
     constants = link_constants(link, bound)
@@ -88,9 +135,29 @@ def deviation_bound(
 def hellinger_lower_bound(
     link: Link, bound: Interval, first: ArrayLike, second: ArrayLike, *, corrected: bool = True
 ) -> Bound:
-    """Lemma 2: a floor under `average_hellinger` of two matrices of scores.
+    """Return Lemma 2: a lower bound on `average_hellinger` of two matrices of scores.
 
-    `corrected=False` gives the lemma as printed, which is false for some links.
+    Parameters
+    ----------
+    link : Link
+    bound : float or pair
+        The paper's alpha, for scores in [-bound, bound], or the ends of any interval.
+    first, second : array_like
+        Scores, of one shape.
+    corrected : bool
+        False takes the paper's beta-minus, with which Lemma 2 is false for some links.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> floor = theory.hellinger_lower_bound(link, 1.0, [-1, 0], [1, 1]).value
+    >>> floor <= theory.average_hellinger(link, [-1, 0], [1, 1])
+    True
     """
     x, y = np.asarray(first, np.float64), np.asarray(second, np.float64)
     if x.shape != y.shape or not x.size:
@@ -118,10 +185,37 @@ def upper_bound(
     corrected: bool = True,
     constant: float = THEOREM_1_CONSTANT,
 ) -> Bound:
-    """Theorem 1: the convex estimator's mean squared error, by equation 10 or (`simplified`) 11.
+    """Return Theorem 1: an upper bound on the convex estimator's mean squared error.
 
-    `corrected=False` uses the paper's beta-minus. The trivial bound is the error of guessing the
-    middle of the interval for every cell.
+    The trivial bound is the error of guessing the middle of the interval for every cell.
+
+    Parameters
+    ----------
+    link : Link
+    bound : float or pair
+        The paper's alpha, for scores in [-bound, bound], or the ends of any interval.
+    shape : pair of int
+        Rows and columns.
+    rank : int
+    cells : float
+        m, the expected number of observed cells.
+    simplified : bool
+        Use equation 11, and not equation 10.
+    corrected : bool
+        False takes the paper's beta-minus, with which Lemma 2 is false for some links.
+    constant : float
+        By default, the one that the proof arrives at.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> theory.upper_bound(link, 1.0, (1000, 1000), 4, 500_000).name
+    'Theorem 1 (equation 10)'
     """
     rows, columns = _sizes(shape, rank, cells)
     constants = link_constants(link, bound)
@@ -152,7 +246,32 @@ def lower_bound(
     c1: float = THEOREM_2_C1,
     c2: float = THEOREM_2_C2,
 ) -> Bound:
-    """Theorem 2: a mean squared error that no method beats on every feasible matrix."""
+    """Return Theorem 2: a mean squared error that no method beats on every feasible matrix.
+
+    Parameters
+    ----------
+    link : Link
+    bound : float or pair
+        The paper's alpha, for scores in [-bound, bound], or the ends of any interval.
+    shape : pair of int
+        Rows and columns.
+    rank : int
+    cells : float
+        m, the expected number of observed cells.
+    c0, c1, c2 : float
+        The constants of Theorem 2. By default, those of its proof.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> f"{theory.lower_bound(link, 1.0, (1000, 1000), 4, 500_000).formula:.0e}"
+    '1e-04'
+    """
     rows, columns = _sizes(shape, rank, cells)
     constants = link_constants(link, bound)
     low, alpha = constants.interval
@@ -194,7 +313,36 @@ def bound_ratio(
     c1: float = THEOREM_2_C1,
     c2: float = THEOREM_2_C2,
 ) -> Bound:
-    """Remark 4: equation 11 over equation 12. `gap_factor` is the part due to the link."""
+    """Return Remark 4: equation 11 over equation 12. `gap_factor` is the part due to the link.
+
+    Parameters
+    ----------
+    link : Link
+    bound : float or pair
+        The paper's alpha, for scores in [-bound, bound], or the ends of any interval.
+    shape : pair of int
+        Rows and columns.
+    rank : int
+    cells : float
+        m, the expected number of observed cells.
+    corrected : bool
+        False takes the paper's beta-minus, with which Lemma 2 is false for some links.
+    constant : float
+        By default, the one that the proof arrives at.
+    c0, c1, c2 : float
+        The constants of Theorem 2. By default, those of its proof.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> theory.bound_ratio(link, 1.0, (1000, 1000), 4, 500_000).formula > 1
+    True
+    """
     problem = link, bound, shape, rank, cells
     upper = upper_bound(*problem, simplified=True, corrected=corrected, constant=constant)
     lower = lower_bound(*problem, c0=c0, c1=c1, c2=c2)
@@ -208,7 +356,27 @@ def bound_ratio(
 
 
 def gap_factor(link: Link, bound: Interval, *, corrected: bool = True) -> Bound:
-    """Remark 4's K^(3/2) L sqrt(beta_max) / beta, to which the ratio is proportional."""
+    """Return Remark 4's K^(3/2) L sqrt(beta_max) / beta, to which the ratio is proportional.
+
+    Parameters
+    ----------
+    link : Link
+    bound : float or pair
+        The paper's alpha, for scores in [-bound, bound], or the ends of any interval.
+    corrected : bool
+        False takes the paper's beta-minus, with which Lemma 2 is false for some links.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> theory.gap_factor(link, 1.0).value < theory.gap_factor(link, 3.0).value
+    True
+    """
     constants = link_constants(link, bound)
     beta, needs = _beta(constants, corrected)
     assumptions = (constants.assumptions[0], *needs)

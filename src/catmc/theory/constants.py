@@ -17,10 +17,32 @@ from catmc.theory.extremes import least, link_grid
 
 @dataclass(frozen=True)
 class LinkConstants:
-    """With beta(x) = max_k f_k'(x)^2 / f_k(x), and x and y in the interval.
+    """A link's constants on an interval, with beta(x) = max_k f_k'(x)^2 / f_k(x).
 
     If a category has probability 0 somewhere, `lipschitz` and `beta_max` are infinite. A beta
     below 1e-308 reads as 0.
+
+    Attributes
+    ----------
+    levels : int
+    interval : pair of float
+    lipschitz : float
+        L, of equation 5.
+    beta_min, beta_max : float
+        The extremes of beta(x), of equation 6.
+    beta_corrected : float
+        The constant that makes Lemma 2 true.
+    difficulty : float
+        K L / beta_corrected.
+    lemma_2_holds : bool
+    assumptions : tuple of Assumption
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> theory.link_constants(link, 1.0).lemma_2_holds
+    True
     """
 
     levels: int  # K
@@ -44,7 +66,25 @@ class LinkConstants:
 
 
 def link_constants(link: Link, bound: Interval) -> LinkConstants:
-    """The constants on [-bound, bound], or on the interval `bound = (low, high)`."""
+    """Return a link's constants on an interval of scores.
+
+    Parameters
+    ----------
+    link : Link
+    bound : float or pair
+        The paper's alpha, for scores in [-bound, bound], or the ends of any interval.
+
+    Returns
+    -------
+    LinkConstants
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> round(theory.link_constants(link, 1.0).lipschitz, 3)
+    0.731
+    """
     low, high = ends(bound)
     grid = link_grid(link, low, high, 1025, 0.01)
     zeros = np.argwhere(np.isneginf(link.log_probabilities(grid)))

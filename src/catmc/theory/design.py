@@ -23,6 +23,23 @@ _CUTS = ([0.5], [1 / 3, 2 / 3], [0.25, 0.75], [0.17, 0.83], [0.25, 0.5, 0.75], [
 
 @dataclass(frozen=True, eq=False)
 class LinkDesign:
+    """The link that `design_link` found.
+
+    Attributes
+    ----------
+    link : MultinomialLogit
+    constants : LinkConstants
+    shares : (K,) ndarray
+        The share of the interval on which each category is the most probable.
+    difficulty : float
+
+    Examples
+    --------
+    >>> from catmc import theory
+    >>> theory.design_link(2, 1.0).link.levels
+    2
+    """
+
     link: MultinomialLogit
     constants: LinkConstants
     shares: Array  # (K,) the share of the interval on which each category is the most probable
@@ -36,11 +53,30 @@ class LinkDesign:
 def design_link(
     levels: int, bound: float, share: float | None = None, *, lead: float = 1.0
 ) -> LinkDesign:
-    """Minimise K L / beta_corrected on [-bound, bound], by local searches from several starts.
+    """Return the link that minimises K L / beta_corrected, by local searches from several starts.
 
-    Each category is the most probable on at least `share` of the interval (by default 1 / K, an
-    even split). At `lead=1` the best link lets categories all but tie. A higher `lead` makes each
-    category, somewhere, that many times as probable as any other.
+    Parameters
+    ----------
+    levels : int
+        K.
+    bound : float
+        Scores lie in [-bound, bound].
+    share : float, optional
+        Each category is the most probable on at least this share of the interval. By default 1 / K,
+        an even split.
+    lead : float
+        Each category is, somewhere, this many times as probable as any other. At 1 the best link
+        lets categories all but tie.
+
+    Returns
+    -------
+    LinkDesign
+
+    Examples
+    --------
+    >>> from catmc import theory
+    >>> theory.design_link(2, 1.0).shares.tolist()
+    [0.5, 0.5]
     """
     if not isinstance(levels, Integral) or not 2 <= levels <= MAX_LEVELS:
         raise InputError(f"levels is {levels!r}; give a whole number from 2 to {MAX_LEVELS}.")

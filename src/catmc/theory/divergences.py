@@ -14,21 +14,71 @@ _BLOCK = 1 << 16
 
 
 def kl_divergence(p: ArrayLike, q: ArrayLike) -> Array:
-    """D(p || q) in nats, with the categories on the last axis."""
+    """Return D(p || q) in nats.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Probabilities, with the categories on the last axis.
+
+    Returns
+    -------
+    ndarray
+        Without that axis.
+
+    Examples
+    --------
+    >>> from catmc import theory
+    >>> round(float(theory.kl_divergence([1, 0], [0.5, 0.5])), 3)
+    0.693
+    """
     return np.asarray(rel_entr(*_distributions(p, q)).sum(axis=-1))
 
 
 def squared_hellinger(p: ArrayLike, q: ArrayLike) -> Array:
-    """sum_k (sqrt(p_k) - sqrt(q_k))^2, as in the paper: from 0 to 2, with no factor of a half."""
+    """Return sum_k (sqrt(p_k) - sqrt(q_k))^2: from 0 to 2, with no half, as in the paper.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Probabilities, with the categories on the last axis.
+
+    Returns
+    -------
+    ndarray
+        Without that axis.
+
+    Examples
+    --------
+    >>> from catmc import theory
+    >>> round(float(theory.squared_hellinger([1, 0], [0.5, 0.5])), 3)
+    0.586
+    """
     p, q = _distributions(p, q)
     return np.asarray(((np.sqrt(p) - np.sqrt(q)) ** 2).sum(axis=-1))
 
 
 def kl_upper_bound(p: ArrayLike, q: ArrayLike) -> Array:
-    """Lemma 4's bound on D(p || q).
+    """Return Lemma 4's bound on D(p || q).
 
     The lemma's expression is the chi-square divergence sum_k (p_k - q_k)^2 / q_k, which is used
     here because it has no cancellation.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Probabilities, with the categories on the last axis.
+
+    Returns
+    -------
+    ndarray
+        Without that axis.
+
+    Examples
+    --------
+    >>> from catmc import theory
+    >>> round(float(theory.kl_upper_bound([1, 0], [0.5, 0.5])), 3)
+    1.0
     """
     p, q = _distributions(p, q)
     with np.errstate(divide="ignore"):
@@ -36,7 +86,25 @@ def kl_upper_bound(p: ArrayLike, q: ArrayLike) -> Array:
 
 
 def average_kl(link: Link, first: ArrayLike, second: ArrayLike) -> float:
-    """D(f(P) || f(Q)) of equation 7, for two matrices of scores."""
+    """Return D(f(P) || f(Q)) of equation 7, for two matrices of scores.
+
+    Parameters
+    ----------
+    link : Link
+    first, second : array_like
+        The scores P and Q, of one shape.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> round(theory.average_kl(link, [[0.0]], [[1.0]]), 2)
+    0.12
+    """
 
     def terms(x: Array, y: Array) -> Array:
         # In logarithms, because a steep link's probabilities underflow long before their logs.
@@ -49,7 +117,25 @@ def average_kl(link: Link, first: ArrayLike, second: ArrayLike) -> float:
 
 
 def average_hellinger(link: Link, first: ArrayLike, second: ArrayLike) -> float:
-    """The squared distance d_H^2(f(P), f(Q)) of equation 7, for two matrices of scores."""
+    """Return the squared distance d_H^2(f(P), f(Q)) of equation 7, for two matrices of scores.
+
+    Parameters
+    ----------
+    link : Link
+    first, second : array_like
+        The scores P and Q, of one shape.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> round(theory.average_hellinger(link, [[0.0]], [[1.0]]), 2)
+    0.06
+    """
 
     def terms(x: Array, y: Array) -> Array:
         return squared_hellinger(link.probabilities(x), link.probabilities(y))

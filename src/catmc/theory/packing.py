@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from catmc.errors import InputError
+from catmc.options import RandomState, seed_of
 from catmc.runtime.jit import Array
 from catmc.theory.assumptions import checked_shape
 
@@ -15,6 +16,23 @@ MAX_ENTRIES = 100_000_000
 
 @dataclass(frozen=True, eq=False)
 class PackingSet:
+    """Matrices of the feasible set that are all far from each other.
+
+    Attributes
+    ----------
+    matrices : (members, rows, columns) ndarray
+    log_size : float
+        The lemma promises exp(log_size) members.
+    separation : float
+        Every pair is further apart than this, in squared Frobenius norm.
+
+    Examples
+    --------
+    >>> from catmc import theory
+    >>> theory.packing_set((8, 8), 4, 1.0, 1.0).separation
+    32.0
+    """
+
     matrices: Array  # (members, rows, columns), every entry plus or minus bound * gamma
     log_size: float  # the lemma promises exp(log_size) members
     separation: float  # every pair is further apart than this, in squared Frobenius norm
@@ -27,12 +45,32 @@ def packing_set(
     gamma: float,
     *,
     count: int | None = None,
-    random_state: int = 0,
+    random_state: RandomState = 0,
 ) -> PackingSet:
     """Build the set of Lemma 3, or its first `count` members: the whole is soon astronomical.
 
     A member repeats a block of rank / gamma^2 rows of random signs. Draws that fall too close to
     an earlier member are rejected, so the separation is certain and not merely likely.
+
+    Parameters
+    ----------
+    shape : pair of int
+    rank : int
+    bound, gamma : float
+        Every entry is plus or minus their product. rank / gamma^2 must be a whole number.
+    count : int, optional
+    random_state : int or NumPy generator
+        The seed. None means 0.
+
+    Returns
+    -------
+    PackingSet
+
+    Examples
+    --------
+    >>> from catmc import theory
+    >>> theory.packing_set((8, 8), 4, 1.0, 1.0, count=3).matrices.shape
+    (3, 8, 8)
     """
     rows, columns = checked_shape(shape, rank)
     if not (0 < gamma <= 1 and 0 < bound < math.inf):
@@ -53,7 +91,7 @@ def packing_set(
             "Give a count from 1 to that."
         )
 
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(seed_of(random_state))
     source = np.arange(rows) % height
     repeats = np.repeat(np.bincount(source), columns)
     signs, found = np.empty((members, height * columns)), 0

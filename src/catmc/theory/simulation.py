@@ -12,6 +12,7 @@ from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
 from catmc.links import Link
+from catmc.options import RandomState, seed_of
 from catmc.runtime.compressed import Compressed
 from catmc.runtime.jit import Array, kernel
 from catmc.schema.observations import Observations
@@ -29,6 +30,25 @@ class Simulation:
     """A matrix of scores and a rule for observing it. Cells are drawn only when asked for.
 
     Cell (i, j) is observed with probability min(1, row_weights[i] * column_weights[j]).
+
+    Attributes
+    ----------
+    link : Link
+    interval : pair of float
+        In which the scores lie.
+    row_factors, column_factors : ndarray
+        The scores are their product.
+    row_weights, column_weights : ndarray
+    shape : pair of int
+    n_blocks : int
+    nuclear_norm : float
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> truth = theory.simulate((30, 20), 2, links.CumulativeLogit([0.0]), 300)
+    >>> truth.shape, truth.n_blocks
+    ((30, 20), 1)
     """
 
     link: Link
@@ -42,44 +62,117 @@ class Simulation:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
         return len(self.row_factors), len(self.column_factors)
 
     @property
     def n_blocks(self) -> int:
+        """The number of blocks of rows."""
         return len(self.edges) - 1
 
     @property
     def nuclear_norm(self) -> float:
-        """Of the true scores, without forming them."""
+        """The nuclear norm of the true scores, found without forming them."""
         left, right = np.linalg.qr(self.row_factors).R, np.linalg.qr(self.column_factors).R
         return float(np.linalg.norm(left @ right.T, "nuc"))
 
     def latent(self) -> Array:
-        """The whole matrix M."""
+        """Return the whole matrix M.
+
+        Returns
+        -------
+        (rows, columns) ndarray
+
+        Examples
+        --------
+        >>> from catmc import links, theory
+        >>> truth = theory.simulate((30, 20), 2, links.CumulativeLogit([0.0]), 300)
+        >>> truth.latent().shape
+        (30, 20)
+        """
         return np.asarray(np.clip(self.row_factors @ self.column_factors.T, *self.interval))
 
     def scores(self, rows: Array, columns: Array) -> Array:
-        """M at these positions."""
+        """Return M at these cells.
+
+        Parameters
+        ----------
+        rows, columns : ndarray of int
+            One position of each for every cell.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> from catmc import links, theory
+        >>> truth = theory.simulate((30, 20), 2, links.CumulativeLogit([0.0]), 300)
+        >>> truth.scores([0, 1], [5, 5]).shape
+        (2,)
+        """
         scores = np.einsum("ij,ij->i", self.row_factors[rows], self.column_factors[columns])
         return np.asarray(np.clip(scores, *self.interval))
 
     def block(self, number: int) -> tuple[Array, Array, Array]:
-        """Rows, columns and category codes (from 0) of one block, in row order.
+        """Return the observed cells of one block of rows, in row order.
 
         A block has its own random stream, so blocks can be made in any order, on any machine.
+
+        Parameters
+        ----------
+        number : int
+            From 0 to `n_blocks - 1`.
+
+        Returns
+        -------
+        rows, columns, categories : ndarray
+            Positions and category codes, from 0.
+
+        Examples
+        --------
+        >>> from catmc import links, theory
+        >>> truth = theory.simulate((30, 20), 2, links.CumulativeLogit([0.0]), 300)
+        >>> rows, columns, categories = truth.block(0)
+        >>> sorted(set(categories.tolist()))
+        [0, 1]
         """
         rows, columns, categories = self._cells(number).triples()
         return rows + np.int32(self.edges[number]), columns, categories
 
     def blocks(self) -> Iterator[tuple[Array, Array, Array]]:
-        """Each `block` in turn."""
+        """Return each `block` in turn.
+
+        Returns
+        -------
+        iterator of (rows, columns, categories)
+
+        Examples
+        --------
+        >>> from catmc import links, theory
+        >>> truth = theory.simulate((30, 20), 2, links.CumulativeLogit([0.0]), 300)
+        >>> len(list(truth.blocks()))
+        1
+        """
         return map(self.block, range(self.n_blocks))
 
     def observations(self) -> Observations:
-        """All observed cells, with positions as ids and the labels 1 to K."""
+        """Return all observed cells, with positions as ids and the labels 1 to K.
+
+        Returns
+        -------
+        Observations
+
+        Examples
+        --------
+        >>> from catmc import links, theory
+        >>> truth = theory.simulate((30, 20), 2, links.CumulativeLogit([0.0]), 300)
+        >>> truth.observations().shape
+        (30, 20)
+        """
         layout = Layout.uniform(self.shape[1], self.link.levels)
-        room = _room(_expected(self.row_weights, self.column_weights).sum())
-        columns, categories = np.empty(room, np.int32), np.empty(room, layout.code_type)
+        capacity = _capacity(_expected(self.row_weights, self.column_weights).sum())
+        columns, categories = np.empty(capacity, np.int32), np.empty(capacity, layout.code_type)
         pointers = np.zeros(self.shape[0] + 1, np.int64)
         for number, first in enumerate(self.edges[:-1]):
             part, start = self._cells(number).by_row, pointers[first]
@@ -100,7 +193,7 @@ class Simulation:
         first = self.edges[number]
         weights = self.row_weights[first : self.edges[number + 1]]
         order = np.argsort(-self.column_weights, kind="stable").astype(np.int32)
-        places = np.empty(_room(_expected(weights, self.column_weights).sum()), np.int32)
+        places = np.empty(_capacity(_expected(weights, self.column_weights).sum()), np.int32)
         counts = np.zeros(len(weights), np.int64)
         _observe(weights, self.column_weights[order], rng, places, counts)
         rows = np.repeat(np.arange(len(weights), dtype=np.int32), counts)
@@ -123,25 +216,50 @@ def simulate(
     *,
     bound: Interval | None = None,
     sampling: Sampling = "bernoulli",
-    random_state: int = 0,
+    random_state: RandomState = 0,
     block_cells: int = 1 << 20,
 ) -> Simulation:
-    """A random matrix of this rank with entries within `bound`, and `cells` cells on average.
+    """Return a random low-rank matrix of scores, and a rule for observing its cells.
 
     A score is `bound` times the product of two random unit vectors, so its standard deviation is
-    bound / sqrt(rank); the default bound makes that 1. An interval (low, high) that is not
-    centred on zero adds its middle to every score, and so one to the rank.
+    bound / sqrt(rank). The scores depend on the seed, shape, rank and bound alone.
 
-    "bernoulli" observes all cells with one probability, as the paper does. "heavy-tailed" gives
-    rows and columns log-normal weights, as in ratings. The scores depend on the seed, shape, rank
-    and bound alone.
+    Parameters
+    ----------
+    shape : pair of int
+    rank : int
+    link : Link
+    cells : float
+        The expected number of observed cells.
+    bound : float or pair, optional
+        By default sqrt(rank), for scores of variance 1. An interval that is not centred on zero
+        adds its middle to every score, and so one to the rank.
+    sampling : {"bernoulli", "heavy-tailed"}
+        One probability for all cells, as in the paper, or log-normal weights for rows and columns,
+        as in ratings.
+    random_state : int or NumPy generator
+        The seed. None means 0.
+    block_cells : int
+        About how many cells a block holds.
+
+    Returns
+    -------
+    Simulation
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> truth = theory.simulate((30, 20), 2, links.CumulativeLogit([0.0]), 300)
+    >>> bool(abs(truth.latent()).max() <= 2**0.5)
+    True
     """
     rows, columns = checked_shape(shape, rank)
     check_cells(shape, cells)
     if sampling not in _SPREADS:
         raise InputError(f"sampling is {sampling!r}; use 'bernoulli' or 'heavy-tailed'.")
     low, high = ends(math.sqrt(rank) if bound is None else bound)
-    rng = np.random.default_rng([random_state, 0])
+    seed = seed_of(random_state)
+    rng = np.random.default_rng([seed, 0])
     left, right = (rng.standard_normal((size, rank)) for size in (rows, columns))
     left *= (high - low) / 2 / np.linalg.norm(left, axis=1, keepdims=True)
     right /= np.linalg.norm(right, axis=1, keepdims=True)
@@ -157,7 +275,7 @@ def simulate(
     work = np.cumsum(_expected(activity, popularity))
     cuts = np.searchsorted(work, np.arange(block_cells, work[-1], block_cells))
     edges = np.unique([0, *cuts, rows])
-    return Simulation(link, (low, high), left, right, activity, popularity, edges, random_state)
+    return Simulation(link, (low, high), left, right, activity, popularity, edges, seed)
 
 
 def _expected(row_weights: Array, column_weights: Array) -> Array:
@@ -181,7 +299,7 @@ def _scale_for(cells: float, activity: Array, popularity: Array) -> float:
     return math.exp(brentq(excess, math.log(least) - 1, math.log(most) + 1, xtol=1e-9))
 
 
-def _room(expected: float) -> int:
+def _capacity(expected: float) -> int:
     """A count that a sum of independent coins exceeds with probability below 1e-20."""
     return int(expected + 10 * math.sqrt(expected) + 100)
 
@@ -204,9 +322,9 @@ def _observe(
                 place += int(min(skip, len(falling)))
             if place >= len(falling):
                 break
-            chance = min(1.0, row_weights[row] * falling[place])
-            if rng.random() * ceiling < chance:
+            probability = min(1.0, row_weights[row] * falling[place])
+            if rng.random() * ceiling < probability:
                 places[total] = place
                 total += 1
                 counts[row] += 1
-            place, ceiling = place + 1, chance
+            place, ceiling = place + 1, probability

@@ -20,7 +20,31 @@ MEASURES = {
 
 @dataclass(frozen=True)
 class PlanPoint:
-    """What to expect of the fills when `cells` cells, a share `rate` of all, are observed."""
+    """What to expect of the fills when `cells` cells, a share `rate` of all, are observed.
+
+    Attributes
+    ----------
+    cells : int
+    rate, log_loss, accuracy : float
+    log_loss_error : float or None
+        About one standard error.
+    baseline_log_loss : float
+        Of each column's frequencies.
+    score_error : float or None
+        The mean squared error of the hidden scores, where they are known.
+    upper, lower : Bound or None
+        Theorems 1 and 2.
+    at_most : bool
+        Whether the pilot is too small for this rate, so that the study may do far better.
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> curve = theory.plan((60, 30), 1, link, bound=3, rates=[0.2, 0.6], repeats=1)
+    >>> curve.points[0].cells
+    360
+    """
 
     cells: int
     rate: float
@@ -35,21 +59,75 @@ class PlanPoint:
 
 
 class Need(NamedTuple):
+    """The cells that a target needs.
+
+    Attributes
+    ----------
+    cells : int or None
+        None if no point of the curve reaches the target.
+    message : str
+        The same in a sentence.
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> curve = theory.plan((60, 30), 1, link, bound=3, rates=[0.2, 0.6], repeats=1)
+    >>> curve.cells_needed(accuracy=0.99).cells is None
+    True
+    """
+
     cells: int | None  # None if no point of the curve reaches the target
     message: str
 
 
 @dataclass(frozen=True, repr=False)
 class Plan:
+    """The error to expect at each number of observed cells. Print it for a table.
+
+    Attributes
+    ----------
+    shape : pair of int
+    basis : str
+        Where the numbers come from.
+    points : tuple of PlanPoint
+    notes : tuple of str
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> curve = theory.plan((60, 30), 1, link, bound=3, rates=[0.2, 0.6], repeats=1)
+    >>> curve.shape, len(curve.points)
+    ((60, 30), 2)
+    """
+
     shape: tuple[int, int]
     basis: str  # where the numbers come from, in a sentence
     points: tuple[PlanPoint, ...]
     notes: tuple[str, ...] = ()
 
     def cells_needed(self, **target: float) -> Need:
-        """For one target, as in `cells_needed(accuracy=0.5)`, `log_loss=` or `score_error=`.
+        """Return the cells at which a target is met.
 
         It is read off the curve, linearly in the logarithm of the cells, and never beyond it.
+
+        Parameters
+        ----------
+        **target : float
+            One of `log_loss`, `accuracy` and `score_error`.
+
+        Returns
+        -------
+        Need
+
+        Examples
+        --------
+        >>> from catmc import links, theory
+        >>> link = links.CumulativeLogit([0.0])
+        >>> curve = theory.plan((60, 30), 1, link, bound=3, rates=[0.2, 0.6], repeats=1)
+        >>> curve.cells_needed(accuracy=0.4).message
+        'Accuracy 0.4 is met by 360 cells, the fewest tried.'
         """
         measure, goal = checked_target(target)
         name, sign = MEASURES[measure]
@@ -73,7 +151,20 @@ class Plan:
         return Need(cells, f"{wanted} needs {about} {cells:,} cells ({share}).")
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything as plain values, for JSON."""
+        """Return everything as plain values, for JSON.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> from catmc import links, theory
+        >>> link = links.CumulativeLogit([0.0])
+        >>> curve = theory.plan((60, 30), 1, link, bound=3, rates=[0.2, 0.6], repeats=1)
+        >>> list(curve.to_dict())
+        ['shape', 'basis', 'points', 'notes']
+        """
         points = [
             vars(point) | {"upper": _bound_dict(point.upper), "lower": _bound_dict(point.lower)}
             for point in self.points
@@ -81,7 +172,27 @@ class Plan:
         return {"shape": self.shape, "basis": self.basis, "points": points, "notes": self.notes}
 
     def plot(self, measure: str = "log_loss", ax: Any = None) -> Any:
-        """Draw the curve of one measure, and return the matplotlib axes."""
+        """Draw the curve of one measure.
+
+        Parameters
+        ----------
+        measure : {"log_loss", "accuracy", "score_error"}
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> from catmc import links, theory
+        >>> link = links.CumulativeLogit([0.0])
+        >>> curve = theory.plan((60, 30), 1, link, bound=3, rates=[0.2, 0.6], repeats=1)
+        >>> curve.plot("accuracy", Figure().subplots()).get_ylabel()
+        'accuracy'
+        """
         name = MEASURES[checked_target({measure: 1.0})[0]][0]
         if ax is None:
             ax = require("matplotlib.pyplot", "report").subplots(layout="constrained")[1]
@@ -121,6 +232,7 @@ class Plan:
 
 
 def checked_target(target: dict[str, float]) -> tuple[str, float]:
+    """Return the one measure and its goal, or refuse them."""
     if len(target) != 1 or not set(target) <= set(MEASURES):
         raise InputError(f"Give exactly one of {', '.join(MEASURES)}; got {list(target)}.")
     ((measure, goal),) = target.items()

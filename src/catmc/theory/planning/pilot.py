@@ -18,7 +18,7 @@ from catmc.errors import InputError
 from catmc.links import Link, MultinomialLogit
 from catmc.methods import scores
 from catmc.methods.frequencies import FrequencyModel
-from catmc.options import seed_of
+from catmc.options import RandomState, seed_of
 from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Progress
 from catmc.runtime.pool import Pool
@@ -50,16 +50,41 @@ def plan_from_pilot(
     method: "str | BaseCompleter" = "auto",
     schema: Any = None,
     missing: Sequence[Any] = (),
-    random_state: int | None = 0,
+    random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Plan:
-    """The held-out error of a study of `rows` rows like the pilot's, on the same columns.
+    """Return the held-out error of a study with rows like the pilot's, on the same columns.
 
-    `pilot` is a table, a sparse matrix or `Observations`. `rates` are shares of all cells, and
-    can reach 95% of the pilot's own rate: it says nothing of fuller rows than it has.
+    Parameters
+    ----------
+    pilot : table, sparse matrix or Observations
+    rows : int, optional
+        Of the study. By default, the pilot's.
+    cells, rates : sequence, optional
+        The numbers of observed cells, or their shares of all. They can reach 95% of the pilot's own
+        rate: it says nothing of fuller rows than it has.
+    method : {"auto", "convex"} or completer
+    schema, missing
+        As for `Completer.fit`.
+    random_state, n_jobs
+        As for `Completer`.
+    progress : callable, optional
+        Called as `progress(stage, share)` while it runs.
+
+    Returns
+    -------
+    Plan
+
+    Examples
+    --------
+    >>> import catmc
+    >>> votes, quick = catmc.datasets.house_votes(), catmc.Completer(quick=True)
+    >>> catmc.theory.plan_from_pilot(votes, 1000, rates=[0.3], method=quick).shape
+    (1000, 17)
     """
-    completer = completer_for(method, random_state, n_jobs)
+    seed = seed_of(random_state)
+    completer = completer_for(method, seed, n_jobs)
     data: Any = completer.read(pilot, schema, missing)
     observations: Observations = getattr(data, "observations", data)
     own_rows, columns = observations.shape
@@ -80,7 +105,7 @@ def plan_from_pilot(
             "Give rates in its range, or run a fuller pilot."
         )
 
-    rng = np.random.default_rng([seed_of(random_state), 1])
+    rng = np.random.default_rng([seed, 1])
     row_order, cell_order = rng.permutation(own_rows), rng.permutation(len(observations))
     measured = []
     for number, count in enumerate(counts):
@@ -94,11 +119,11 @@ def plan_from_pilot(
     errors = np.hypot(errors, (expected[:, 0] - means[:, 0, 0]) / 3)
     stand_in, note = _paper_model(completer, data, cell_order % 5 == 0)
     notes = ["It assumes rows like the pilot's, and cells left out at random.", note]
-    unripe = _unripe(means, observations, np.array(counts) / full)
+    too_small = _too_small(means, observations, np.array(counts) / full)
     points, even = [], _evenly_observed(observations)
-    for count, losses, error, young in zip(counts, expected, errors, unripe, strict=True):
+    for count, losses, error, small in zip(counts, expected, errors, too_small, strict=True):
         loss, misses, baseline = losses.tolist()
-        rate, at_most = count / rows / columns, bool(young and rows > own_rows)
+        rate, at_most = count / rows / columns, bool(small and rows > own_rows)
         point = PlanPoint(count, rate, loss, float(error), 1 - misses, baseline, at_most=at_most)
         if stand_in is not None:
             link, bound, rank = stand_in
@@ -160,7 +185,7 @@ def _losses(completer: "BaseCompleter", data: Any, held: Array, part_of: Array) 
     return losses
 
 
-def _unripe(means: Array, observations: Observations, shares: Array) -> Array:
+def _too_small(means: Array, observations: Observations, shares: Array) -> Array:
     """For each rate: whether the pilot is too small to show how far more rows will help.
 
     Structure appears rather suddenly as rows are added. Until half the pilot finds most of what

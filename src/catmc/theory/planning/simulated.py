@@ -11,7 +11,7 @@ import numpy as np
 from catmc.errors import InputError
 from catmc.links import Link
 from catmc.methods.frequencies import FrequencyModel
-from catmc.options import seed_of
+from catmc.options import RandomState, seed_of
 from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Progress
 from catmc.runtime.pool import Pool
@@ -39,14 +39,38 @@ def plan(
     sampling: Sampling = "bernoulli",
     method: "str | BaseCompleter" = "auto",
     repeats: int | None = None,
-    random_state: int | None = 0,
+    random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Plan:
-    """The error on the holes of matrices from `simulate`, at each number of `cells` or `rates`.
+    """Return the error on the holes of matrices from `simulate`, at each number of cells.
 
-    By default seven numbers are tried, each on three matrices (one, above a million cells). The
-    method is not told the rank or the link, unless it is a completer that was given them.
+    Parameters
+    ----------
+    shape, rank, link, bound, sampling
+        As for `simulate`.
+    cells, rates : sequence, optional
+        The numbers of observed cells, or their shares of all. By default, seven numbers.
+    method : {"auto", "convex"} or completer
+        It is not told the rank or the link, unless it is a completer that was given them.
+    repeats : int, optional
+        Matrices for each number. By default three, or one above a million cells.
+    random_state, n_jobs
+        As for `Completer`.
+    progress : callable, optional
+        Called as `progress(stage, share)` while it runs.
+
+    Returns
+    -------
+    Plan
+
+    Examples
+    --------
+    >>> from catmc import links, theory
+    >>> link = links.CumulativeLogit([0.0])
+    >>> curve = theory.plan((60, 30), 1, link, bound=3, rates=[0.2, 0.6], repeats=1)
+    >>> [point.cells for point in curve.points]
+    [360, 1080]
     """
     rows, columns = checked_shape(shape, rank)
     unknowns = rank * (rows + columns)
@@ -62,7 +86,8 @@ def plan(
     repeats = (3 if counts[-1] <= 1_000_000 else 1) if repeats is None else repeats
     if repeats < 1:
         raise InputError(f"repeats is {repeats}; give 1 or more.")
-    completer, seed = completer_for(method, random_state, n_jobs), seed_of(random_state)
+    seed = seed_of(random_state)
+    completer = completer_for(method, seed, n_jobs)
     points, floors, done = [], [], 0
     for count in counts:
         results = []
@@ -99,7 +124,7 @@ def plan(
 
 
 def completer_for(
-    method: "str | BaseCompleter", random_state: int | None, n_jobs: int | None
+    method: "str | BaseCompleter", random_state: RandomState, n_jobs: int | None
 ) -> "BaseCompleter":
     # Imported here, so that the bounds load without the readers of tables.
     from catmc.estimators.recipes import make_completer
