@@ -111,7 +111,7 @@ def test_long_data_grows_and_predicts_strangers(options):
 @pytest.mark.parametrize("steps", [0, 12, 10_000])
 def test_an_interrupt_leaves_a_usable_fit(link, steps, monkeypatch):
     """The last case interrupts the final solve."""
-    step, calls = splitting.Splitting.step, []
+    step, calls = splitting.AdmmSolver.step, []
 
     sent = []
 
@@ -121,7 +121,7 @@ def test_an_interrupt_leaves_a_usable_fit(link, steps, monkeypatch):
             sent.append(signal.raise_signal(signal.SIGINT))
         step(solver)
 
-    monkeypatch.setattr(splitting.Splitting, "step", interrupted)
+    monkeypatch.setattr(splitting.AdmmSolver, "step", interrupted)
     fit = ConvexCompleter(link=link, tol=1e-7).fit(TABLE)
     assert fit.report_.status == "interrupted" and 0 < fit.certificate_.gap <= 1
     assert np.isfinite(fit.transform(TABLE)).all()

@@ -92,8 +92,8 @@ def test_an_early_stop_is_feasible_and_its_gap_is_true(limits, large, monkeypatc
         assert found.status == ("optimal" if found.gap <= 1e-4 else "max_iter")
 
 
-def test_strays_with_no_room_in_the_support_still_give_a_feasible_result(monkeypatch):
-    monkeypatch.setattr(splitting, "_SUPPORT_ROOM", 0)
+def test_violations_with_no_room_in_the_support_still_give_a_feasible_result(monkeypatch):
+    monkeypatch.setattr(splitting, "_SUPPORT_CAPACITY", 0)
     monkeypatch.setattr(certificate, "_DENSE_WORK", 0)
     problem = instance("logit", "off zero", (60, 45), 0.02)
     problem.check_feasible(problem.fit(max_iter=30))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from catmc.methods.convex import thresholding
-from catmc.methods.convex.box import find_strays
+from catmc.methods.convex.box import find_violations
 from catmc.methods.convex.certificate import Gap, Support, Tangent, duality_gap, feasible_point
 from catmc.methods.convex.program import NO_BOX, Feasible, Outcome, Program
 from catmc.methods.convex.thresholding import LowRank
@@ -25,8 +25,8 @@ from catmc.runtime.monitor import Monitor
 from catmc.runtime.pattern import Pattern
 from catmc.runtime.pool import Pool
 
-_SUPPORT_ROOM = 8_000_000  # unobserved cells, or as many as are observed if that is more
-_FRESH_WEIGHT = 3  # in curvatures: a higher weight, suited to another program, would crawl
+_SUPPORT_CAPACITY = 8_000_000  # unobserved cells, or as many as are observed if that is more
+_MAX_START_WEIGHT = 3  # in curvatures: a higher weight, suited to another program, would crawl
 _RELINEARISE = 5  # iterations between tangents to the concave part of a loss
 _SINGLE_PRECISION = 1e-5  # the least gap that float32 factors are trusted to reach
 
@@ -38,7 +38,7 @@ class AdmmState(NamedTuple):
     support: Support
     weight: float  # the ADMM penalty rho, the inverse of the step size
     scores: Array  # L
-    pull: Array  # A - L
+    normal_step: Array  # A - L, normal to the ball
     sparse: Array  # x - (2 L - A): times the weight, the multipliers
     point: Array  # x
 
@@ -50,7 +50,7 @@ class BoxMultipliers(NamedTuple):
     normal: Array
 
 
-class Splitting:
+class AdmmSolver:
     """The solver, from a constant matrix or from an earlier solution and its weight."""
 
     def __init__(
@@ -69,19 +69,23 @@ class Splitting:
         slopes = loss.slopes(point, pool)
         loss.recentre(point, slopes)
         density = len(scores) / math.prod(program.shape)
-        weight = min(weight or math.sqrt(density) * loss.curvature, _FRESH_WEIGHT * loss.curvature)
-        pull = -slopes / weight if start is not None and loss.convex else np.zeros(len(scores))
+        weight = min(
+            weight or math.sqrt(density) * loss.curvature, _MAX_START_WEIGHT * loss.curvature
+        )
+        normal_step = (
+            -slopes / weight if start is not None and loss.convex else np.zeros(len(scores))
+        )
         support = Support(loss.pattern, slice(None))
-        self.state = AdmmState(matrix, support, weight, scores, pull, pull, point)
+        self.state = AdmmState(matrix, support, weight, scores, normal_step, normal_step, point)
         self.iterations, self.residual = 0, math.inf
-        self._next_scan, self._scan_gap, self._next_balance, self._spill = 2, 2, 2, 0.0
+        self._next_scan, self._scan_gap, self._next_balance, self._excess_norm = 2, 2, 2, 0.0
         self._imbalance: list[float] = []
 
     def change(self, program: Program) -> None:
         """Go on from here with another radius or box."""
         self.program, self._next_balance, self._scan_gap = program, self.iterations + 3, 2
         self._next_scan, self._imbalance = self.iterations + 1, []
-        weight = min(self.state.weight, _FRESH_WEIGHT * program.loss.curvature)
+        weight = min(self.state.weight, _MAX_START_WEIGHT * program.loss.curvature)
         self.state = self.state._replace(weight=weight)
         self.tangent()
 
@@ -89,7 +93,7 @@ class Splitting:
         if not self.program.loss.convex and self.iterations % _RELINEARISE == 0:
             self.tangent()  # the convex-concave procedure
         program, state = self.program, self.state
-        observed, target = state.support.observed, state.scores - state.pull
+        observed, target = state.support.observed, state.scores - state.normal_step
         point = program.loss.prox(
             target[observed], state.weight, program.box, state.point[observed], self.pool
         )
@@ -102,10 +106,12 @@ class Splitting:
             state.matrix, pattern, sparse, program.radius, self.rng, self.pool
         )
         scores = matrix.sample(pattern, self.pool)
-        pull = state.scores - scores
-        pull += sparse
+        normal_step = state.scores - scores
+        normal_step += sparse
         changed = float(np.linalg.norm(sparse - state.sparse))
-        self.state = AdmmState(matrix, state.support, state.weight, scores, pull, sparse, point)
+        self.state = AdmmState(
+            matrix, state.support, state.weight, scores, normal_step, sparse, point
+        )
         self.iterations += 1
         self.residual = math.hypot(changed, moved)
         self._balance(changed, moved)
@@ -113,7 +119,7 @@ class Splitting:
             self.scan()
 
     def _balance(self, changed: float, moved: float) -> None:
-        """Steer the weight so that the multipliers and the matrix settle at the same pace."""
+        """Steer the weight so that the multipliers and the matrix converge at the same pace."""
         self._imbalance.append(math.log((changed + 1e-300) / (1.5 * moved + 1e-300)))
         if self.iterations < self._next_balance:
             return
@@ -123,7 +129,9 @@ class Splitting:
         if abs(imbalance) > 0.5:
             factor, state = math.exp(np.clip(imbalance / 2, -1, 1)), self.state
             self.state = state._replace(
-                weight=state.weight * factor, pull=state.pull / factor, sparse=state.sparse / factor
+                weight=state.weight * factor,
+                normal_step=state.normal_step / factor,
+                sparse=state.sparse / factor,
             )
 
     def scan(self) -> None:
@@ -133,9 +141,11 @@ class Splitting:
             self._next_scan = self.iterations + 2
             return
         observed = len(program.loss.pattern)
-        room = max(_SUPPORT_ROOM, observed) + observed
-        strays, self._spill = find_strays(state.matrix, program.box, room, self.pool)
-        grown = self._enlist(strays)
+        capacity = max(_SUPPORT_CAPACITY, observed) + observed
+        violations, self._excess_norm = find_violations(
+            state.matrix, program.box, capacity, self.pool
+        )
+        grown = self._extend_support(violations)
         self._scan_gap = self._least_scan_gap() if grown else min(2 * self._scan_gap, 32)
         self._next_scan = self.iterations + self._scan_gap
 
@@ -143,28 +153,28 @@ class Splitting:
         normal = self.tangent().normal
         return BoxMultipliers(self.state.support.pattern.keys()[normal != 0], normal[normal != 0])
 
-    def press(self, multipliers: BoxMultipliers) -> None:
-        """Start with the box's multipliers from a like program, or they take many iterations."""
-        self._enlist(multipliers.keys)
+    def use_multipliers(self, multipliers: BoxMultipliers) -> None:
+        """Start from a similar program's box multipliers, which take many iterations to find."""
+        self._extend_support(multipliers.keys)
         state = self.state
         sparse = state.sparse.copy()
         places = np.searchsorted(state.support.pattern.keys(), multipliers.keys)
         sparse[places] += multipliers.normal / state.weight
-        self.state = state._replace(pull=sparse, sparse=sparse)
+        self.state = state._replace(normal_step=sparse, sparse=sparse)
 
-    def _enlist(self, strays: Array) -> bool:
+    def _extend_support(self, violations: Array) -> bool:
         """Put these cells in the support. Returns whether any was new."""
         program, state = self.program, self.state
         old = state.support.pattern
-        keys = old.keys() if len(strays) else strays
-        known = keys.take(np.searchsorted(keys, strays), mode="clip") == strays
+        keys = old.keys() if len(violations) else violations
+        known = keys.take(np.searchsorted(keys, violations), mode="clip") == violations
         if known.all():
             return False
         kept = state.sparse != 0
         observed = np.zeros(len(keys), bool)
         kept[state.support.observed] = observed[state.support.observed] = True
-        kept[np.searchsorted(keys, strays[known])] = True
-        keys, fresh = keys[kept], strays[~known]
+        kept[np.searchsorted(keys, violations[known])] = True
+        keys, fresh = keys[kept], violations[~known]
         places = np.searchsorted(keys, fresh)
         keys = np.insert(keys, places, fresh)
         pattern = Pattern.from_keys(keys, old.shape)
@@ -201,7 +211,7 @@ class Splitting:
         multiple, wait, last_try, best = 0.3 / max(loss, 1e-12), 16, 0, math.inf
         while len(trace) < max_iter and not monitor.stop:
             self.step()
-            size = program.reach * self.state.weight * self.residual
+            size = program.effective_radius * self.state.weight * self.residual
             trace.append(min(multiple * size, 1.0))
             best = min(best, trace[-1])
             monitor.report(stage, math.log(max(best, tol)) / math.log(tol))
@@ -260,7 +270,7 @@ class Splitting:
         self.scan()
         program, state = self.program, self.state
         left, right = state.matrix.factors()
-        point = feasible_point(program, state.support, left, right, self._spill, self.pool)
+        point = feasible_point(program, state.support, left, right, self._excess_norm, self.pool)
         if not program.loss.convex:
             return point, Gap(math.inf, math.inf)
         tangent = self.tangent()
@@ -270,7 +280,7 @@ class Splitting:
 
 
 def _constant(program: Program) -> LowRank:
-    """A feasible start, off the box's edge: there every cell would look like a stray."""
+    """A feasible start, off the box's edge: there every cell would look like a violation."""
     rows, columns = program.shape
     lower, upper = program.box
     most = program.radius / math.sqrt(rows * columns)

@@ -15,11 +15,11 @@ _BLOCKS_AT_ONCE = 16
 
 class BoxViolations(NamedTuple):
     keys: Array  # flat positions, rising, of entries outside the box or within rounding of its edge
-    spill: float  # bounds the nuclear norm of the excess in entries that there was no room to list
+    excess_norm: float  # bounds the nuclear norm of the excess in the entries left unlisted
 
 
-def find_strays(matrix: LowRank, box: Box, room: int, pool: Pool) -> BoxViolations:
-    """List at most `room` strays, skipping pairs of factors too short to reach the box's edge."""
+def find_violations(matrix: LowRank, box: Box, capacity: int, pool: Pool) -> BoxViolations:
+    """List up to `capacity` entries outside the box, skipping factors too short to reach it."""
     left, right = matrix.factors(matrix.left.dtype)
     row_norms, column_norms = np.linalg.norm(left, axis=1), np.linalg.norm(right, axis=1)
     rounding = 4 * np.finfo(left.dtype).eps * (matrix.rank + 2)
@@ -37,16 +37,16 @@ def find_strays(matrix: LowRank, box: Box, room: int, pool: Pool) -> BoxViolatio
         found = entries.ravel()[places].astype(np.float64)
         down, across = np.divmod(places, count)
         excess = np.maximum(lower - found, found - upper)
-        spill = float(np.sqrt(np.bincount(down, excess**2)).sum())
-        return BoxViolations(rows[start + down] * len(right) + columns[across], spill)
+        excess_norm = float(np.sqrt(np.bincount(down, excess**2)).sum())
+        return BoxViolations(rows[start + down] * len(right) + columns[across], excess_norm)
 
     edges = even_edges(len(rows), max(16, _BLOCK_ENTRIES // len(right)))
-    keys, spill = [np.zeros(0, np.int64)], 0.0
+    keys, excess_norm = [np.zeros(0, np.int64)], 0.0
     for first in range(0, len(edges) - 1, _BLOCKS_AT_ONCE):
         for part in pool.blocks(block, edges[first : first + _BLOCKS_AT_ONCE + 1]):
-            if len(part.keys) <= room:
+            if len(part.keys) <= capacity:
                 keys.append(part.keys)
-                room -= len(part.keys)
+                capacity -= len(part.keys)
             else:
-                spill += part.spill
-    return BoxViolations(np.sort(np.concatenate(keys)), spill)
+                excess_norm += part.excess_norm
+    return BoxViolations(np.sort(np.concatenate(keys)), excess_norm)

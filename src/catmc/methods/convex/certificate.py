@@ -48,18 +48,18 @@ class Gap(NamedTuple):
 
 
 def feasible_point(
-    program: Program, support: Support, left: Array, right: Array, spill: float, pool: Pool
+    program: Program, support: Support, left: Array, right: Array, excess_norm: float, pool: Pool
 ) -> Feasible:
     """Clip `left @ right.T` to the box, then shrink it toward the anchor until it is in the ball.
 
-    `spill` bounds the nuclear norm of what clipping changes outside the support. The factors
+    `excess_norm` bounds the nuclear norm of what clipping changes outside the support. The factors
     are scaled in place.
     """
     pattern, (lower, upper) = support.pattern, program.box
     scores = pattern.sample(left, right, pool)
     clipped = scores.clip(lower, upper)
     lengths = [np.sqrt(np.einsum("ik,ik->k", side, side)) for side in (left, right)]
-    norm = float(lengths[0] @ lengths[1]) + spill  # by the triangle inequality
+    norm = float(lengths[0] @ lengths[1]) + excess_norm  # by the triangle inequality
     places = np.flatnonzero(scores != clipped)
     if len(places) and math.prod(pattern.shape) * min(pattern.shape) <= _DENSE_WORK:
         norm = float(np.linalg.svdvals((left @ right.T).clip(lower, upper)).sum())
@@ -99,20 +99,20 @@ def duality_gap(
     if loss == 0 or program.radius <= program.anchor_norm:
         return Gap(0.0, 0.0)  # no loss is negative; or the anchor is the only feasible matrix
     scores, slopes, normal = tangent
-    pressed = normal[normal != 0]
+    active = normal[normal != 0]
     terms = (
         program.loss.value(scores, pool),
         -float(slopes @ scores),
-        float(pressed @ np.where(pressed > 0, *program.box)),
+        float(active @ np.where(active > 0, *program.box)),
     )
     if not math.isfinite(sum(terms)):
         return Gap(1.0, 1.0)
     rest = loss - sum(terms) + _ROUNDING * sum(map(abs, terms))
     multipliers = normal.copy()
     multipliers[support.observed] -= slopes
-    hopeless = math.inf if final else (tol * loss - rest) / program.reach
-    precision = 0.2 * tol * loss / program.reach
-    norm = spectral_norm(support.pattern.matrix(multipliers), precision, hopeless, rng)
+    cutoff = math.inf if final else (tol * loss - rest) / program.effective_radius
+    precision = 0.2 * tol * loss / program.effective_radius
+    norm = spectral_norm(support.pattern.matrix(multipliers), precision, cutoff, rng)
     # No loss is negative, so the gap is never more than the whole loss.
-    estimate, proven = (min((rest + program.reach * end) / loss, 1.0) for end in norm)
+    estimate, proven = (min((rest + program.effective_radius * end) / loss, 1.0) for end in norm)
     return Gap(proven, estimate)

@@ -10,7 +10,7 @@ from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
 from catmc.methods.base import Model
 from catmc.methods.convex import thresholding
-from catmc.methods.convex.admm import Splitting
+from catmc.methods.convex.admm import AdmmSolver
 from catmc.methods.convex.given import GivenLink
 from catmc.methods.convex.interior import solve_interior
 from catmc.methods.convex.learned import LearnedLinks
@@ -19,7 +19,7 @@ from catmc.methods.convex.model import Certificate, ConvexModel
 from catmc.methods.convex.program import NO_BOX, Outcome, Program
 from catmc.methods.convex.response import Response
 from catmc.methods.convex.settings import Settings
-from catmc.methods.convex.tuning import Path, settle
+from catmc.methods.convex.tuning import Path, solve_roughly
 from catmc.methods.solution import FitReport, Solution, ValidationPredictions
 from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Monitor
@@ -69,13 +69,13 @@ def fit_convex(
     else:
         assert learner is not None
         program = Program(learner.loss, radius, box)
-    solver = Splitting(program, rng, pool, start, weight)
+    solver = AdmmSolver(program, rng, pool, start, weight)
     del start
     if multipliers is not None:
-        solver.press(multipliers)
+        solver.use_multipliers(multipliers)
     if learner is not None:
         # The links keep their shape, for which the calibration was made.
-        settle(solver, learner.sweep_offsets, monitor)
+        solve_roughly(solver, learner.sweep_offsets, monitor)
         response = learner.links
     if settings.interior:
         outcome = solve_interior(program, settings.tol, rng, pool)

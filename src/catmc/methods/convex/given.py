@@ -79,7 +79,7 @@ class LinkLoss(Loss):
     def __init__(self, pattern: Pattern, link: Link, categories: Array, box: Box) -> None:
         self.pattern, self.link, self.categories, self.box = pattern, link, categories, box
         self.convex = link.log_concave
-        self.curvature, self._peaks = _survey(link, box)
+        self.curvature, self._peaks = _curvature_and_modes(link, box)
         self._grid, self._table, self._falls, self._tilts = np.zeros((4, 0))
 
     def value(self, scores: Array, pool: Pool) -> float:
@@ -96,10 +96,10 @@ class LinkLoss(Loss):
 
     def prox(self, target: Array, weight: float, box: Box, near: Array, pool: Pool) -> Array:
         out, first, step = near.copy(), self._grid[0], self._grid[1] - self._grid[0]
-        pulls = weight * target - self._tilts
+        right_sides = weight * target - self._tilts
         pool.blocks(
             lambda a, b: _prox(
-                self._table, first, step, self.categories[a:b], pulls[a:b], weight, out[a:b]
+                self._table, first, step, self.categories[a:b], right_sides[a:b], weight, out[a:b]
             ),
             even_edges(len(out), _BLOCK),
         )
@@ -156,7 +156,7 @@ class LinkLoss(Loss):
         return np.asarray(slopes)
 
 
-def _survey(link: Link, box: Box) -> tuple[float, Array]:
+def _curvature_and_modes(link: Link, box: Box) -> tuple[float, Array]:
     """The link's Fisher information where it changes, and each category's likeliest score."""
     low, high = box
     grid = np.linspace(max(low, min(high, 0) - 20), min(high, max(low, 0) + 20), 401)
@@ -174,11 +174,11 @@ def _prox(
     first: float,
     step: float,
     categories: Array,
-    pulls: Array,
+    right_sides: Array,
     weight: float,
     x: Array,
 ) -> None:
-    """Solve table(x) + weight x = pull for each cell, in place. The table is flat past its ends."""
+    """Solve table(x) + weight x = b for each cell, in place. The table is flat past its ends."""
     last, density = table.shape[1] - 1, 1 / step
     for cell in range(len(x)):
         start = guess = x[cell]
@@ -190,7 +190,7 @@ def _prox(
             node = min(int(inside), last - 1)
             below = table[categories[cell], node]
             rise = table[categories[cell], node + 1] - below
-            value = below + (inside - node) * rise + weight * here - pulls[cell]
+            value = below + (inside - node) * rise + weight * here - right_sides[cell]
             slope = weight + (rise * density if inside == place else 0.0)
             guess, low, high = newton_step(here, value, slope, weight, low, high, count)
             if settled(start, here, guess):

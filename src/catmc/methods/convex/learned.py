@@ -13,7 +13,7 @@ import numpy as np
 
 from catmc.data.cells import Cells, Layout
 from catmc.methods.convex import ordered, unordered
-from catmc.methods.convex.ordered import Links, Listed
+from catmc.methods.convex.ordered import CellList, Links
 from catmc.methods.convex.response import Box, Loss, Response
 from catmc.runtime.compressed import pointers_of
 from catmc.runtime.jit import Array
@@ -27,7 +27,7 @@ DEPTH = 300.0
 
 @dataclass(frozen=True, eq=False)
 class LearnedLinks(Response):
-    """Each array has a last line for a column never seen."""
+    """Each array has a last row for a column never seen."""
 
     intercepts: Array  # (columns + 1, width), -inf past a column's levels
     steps: Array  # (columns + 1,)
@@ -91,11 +91,13 @@ class ColumnLoss(Loss):
         rows, columns, categories = cells.triples()
         self.levels = cells.layout.column_levels.astype(np.int32)
         widths = links.widths[columns]
-        every = Listed(rows, columns, categories.astype(np.int32), pointers_of(widths)[:-1])
+        every = CellList(rows, columns, categories.astype(np.int32), pointers_of(widths)[:-1])
         owners, slots = links.slots(columns)
         shape = cells.shape[0], int(links.starts[-2])
         self.pattern = Pattern(rows[owners], slots.astype(np.int32), shape)
-        self.ordered, rest = (Listed(*(a[own] for a in every)) for own in (widths < 2, widths > 1))
+        self.ordered, rest = (
+            CellList(*(a[own] for a in every)) for own in (widths < 2, widths > 1)
+        )
         self._blocks = [(True, part) for part in _cut(self.ordered)]
         self._blocks += [(False, part) for part in _cut(rest)]
         self.use(links, offsets)
@@ -118,7 +120,7 @@ class ColumnLoss(Loss):
         slopes, curvatures = np.empty(len(scores)), np.zeros(len(scores))
         links, shape = self._links, (len(self.levels) * summed, self._links.weights.shape[1], 2)
 
-        def block(task: tuple[bool, Listed]) -> tuple[float, Array]:
+        def block(task: tuple[bool, CellList]) -> tuple[float, Array]:
             (in_order, cells), sums, work = task, np.zeros(shape), ordered.scratch(shape[1])
             if not in_order:
                 return unordered.moments(cells, links, scores, slopes, sums, work), sums
@@ -132,7 +134,7 @@ class ColumnLoss(Loss):
     def prox(self, target: Array, weight: float, box: Box, near: Array, pool: Pool) -> Array:
         out = near.copy()
 
-        def block(task: tuple[bool, Listed]) -> None:
+        def block(task: tuple[bool, CellList]) -> None:
             in_order, cells = task
             solve = ordered.prox if in_order else unordered.prox
             work = ordered.scratch(self._links.weights.shape[1])
@@ -142,8 +144,8 @@ class ColumnLoss(Loss):
         return out
 
 
-def _cut(cells: Listed) -> list[Listed]:
+def _cut(cells: CellList) -> list[CellList]:
     """Each block sums a table of its own, so blocks are few."""
     count = len(cells.rows)
     edges = even_edges(count, max(1 << 15, -(-count // 16)))
-    return [Listed(*(array[a:b] for array in cells)) for a, b in pairwise(edges)]
+    return [CellList(*(array[a:b] for array in cells)) for a, b in pairwise(edges)]

@@ -31,7 +31,7 @@ class Links(NamedTuple):
     offsets: Array
 
 
-class Listed(NamedTuple):
+class CellList(NamedTuple):
     """Cells of one kind."""
 
     rows: Array
@@ -55,7 +55,7 @@ def _exp(x: float) -> float:
 
 
 @helper
-def _load(cells: Listed, first: int, links: Links, x: Array, work: Array) -> int:
+def _load(cells: CellList, first: int, links: Links, x: Array, work: Array) -> int:
     """Load a batch, repeating the last cell to fill it, and return its most levels."""
     most = 0
     for n in range(BATCH):
@@ -77,7 +77,7 @@ def _load(cells: Listed, first: int, links: Links, x: Array, work: Array) -> int
 
 
 @helper
-def _cell(cells: Listed, position: int) -> np.uint64:
+def _cell(cells: CellList, position: int) -> np.uint64:
     """Unsigned indices spare Numba's test for negative ones."""
     return np.uint64(min(position, len(cells.rows) - 1))
 
@@ -109,7 +109,7 @@ def _weigh(work: Array, levels: int) -> None:
 
 @kernel
 def moments(
-    cells: Listed,
+    cells: CellList,
     links: Links,
     x: Array,
     slopes: Array,
@@ -132,16 +132,16 @@ def moments(
                 value -= links.intercepts[column, cells.categories[cell]] + tilt * work[TRUTH + n]
             share, levels = 1 / work[TOTAL + n], links.levels[column] if len(sums) else 0
             for k in range(levels):
-                chance = work[np.uint64(LEVELS + k * LEVEL + TERM + n)] * share
+                probability = work[np.uint64(LEVELS + k * LEVEL + TERM + n)] * share
                 category = np.uint64(levels - 1 - k if tilt > 0 else k)
-                sums[column, category, 0] += chance
-                sums[column, category, 1] += chance * (1 - chance)
+                sums[column, category, 0] += probability
+                sums[column, category, 1] += probability * (1 - probability)
     return value
 
 
 @kernel
 def prox(
-    cells: Listed,
+    cells: CellList,
     links: Links,
     target: Array,
     weight: float,

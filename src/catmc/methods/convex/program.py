@@ -35,7 +35,7 @@ class Program:
         return self.loss.pattern.shape
 
     @property
-    def reach(self) -> float:
+    def effective_radius(self) -> float:
         """The radius, or the most nuclear norm that the box allows if that is less."""
         entry = max(map(abs, self.box))
         return min(self.radius, entry * math.sqrt(math.prod(self.shape) * min(self.shape)))

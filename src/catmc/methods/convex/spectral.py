@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import eigvalsh, eigvalsh_tridiagonal
 
-# The chance, over the random start, that a Lanczos bound is false.
+# The probability, over the random start, that a Lanczos bound is false.
 RISK = 1e-9
 _EXACT_SIDE = 400
 _MOST_STEPS = 4000
@@ -21,8 +21,8 @@ class Norm(NamedTuple):
     upper: float
 
 
-def spectral_norm(matrix: Any, precision: float, hopeless: float, rng: np.random.Generator) -> Norm:
-    """Bounds about `precision` apart; or wider ones, once the lower passes `hopeless`."""
+def spectral_norm(matrix: Any, precision: float, cutoff: float, rng: np.random.Generator) -> Norm:
+    """Bounds about `precision` apart; or wider ones, once the lower passes `cutoff`."""
     if matrix.shape[0] < matrix.shape[1]:
         matrix = matrix.T
     side, scale = matrix.shape[1], float(abs(matrix.data).max(initial=0))
@@ -32,7 +32,7 @@ def spectral_norm(matrix: Any, precision: float, hopeless: float, rng: np.random
     if side <= _EXACT_SIDE or (side <= 3000 and precision < 1e-5 * scale):
         norm = _exact(matrix.tocsr())
         return Norm(scale * norm, scale * norm * (1 + 1e-13 * side))
-    lower, upper = _lanczos(matrix, precision / scale, hopeless / scale, rng)
+    lower, upper = _lanczos(matrix, precision / scale, cutoff / scale, rng)
     return Norm(scale * lower, scale * upper * (1 + 1e-12))
 
 
@@ -45,7 +45,7 @@ def _exact(matrix: Any) -> float:
     return math.sqrt(eigvalsh(gram, subset_by_index=[side - 1] * 2, check_finite=False)[0])
 
 
-def _lanczos(matrix: Any, precision: float, hopeless: float, rng: np.random.Generator) -> Norm:
+def _lanczos(matrix: Any, precision: float, cutoff: float, rng: np.random.Generator) -> Norm:
     """Step k of Lanczos on M = Z^T Z makes the unit vector p(M) v, for a known polynomial p.
 
     So |p(lambda)| |c| <= 1, where lambda is M's top eigenvalue and c is v's component along it.
@@ -68,7 +68,7 @@ def _lanczos(matrix: Any, precision: float, hopeless: float, rng: np.random.Gene
             level = np.log(beside[1:]).sum() + math.log(math.sqrt(side) / RISK)
             norm = Norm(math.sqrt(roots[-1]), math.sqrt(_crossing(roots, level)))
             close = norm.upper - norm.lower <= precision
-            if close or exhausted or norm.lower > hopeless or check > _MOST_STEPS:
+            if close or exhausted or norm.lower > cutoff or check > _MOST_STEPS:
                 return norm
 
 

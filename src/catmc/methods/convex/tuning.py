@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from catmc.data.cells import Cells
-from catmc.methods.convex.admm import AdmmState, BoxMultipliers, Splitting
+from catmc.methods.convex.admm import AdmmSolver, AdmmState, BoxMultipliers
 from catmc.methods.convex.given import GivenLink
 from catmc.methods.convex.learned import LearnedLinks
 from catmc.methods.convex.learning import Learner, Parameters, calibrated, calibration_weights
@@ -25,8 +25,8 @@ _FIRST_SIZE = 0.15  # the first matrix's typical entry, in units of one cell's n
 _GROWTH = 1.5
 _MOST_RADII = 30
 _SMOOTH_RANK = 150
-_WORTHWHILE = 3e-4  # the least relative gain for which a costlier program is chosen
-_WORTH_A_BOX = 1e-3  # the same for a box, which slows the solver the more cells it binds
+_MIN_GAIN = 3e-4  # the least relative gain for which a costlier program is chosen
+_MIN_BOX_GAIN = 1e-3  # the same for a box, which slows the solver the more cells it binds
 _CALIBRATION_ENTRIES = 1 << 21
 
 
@@ -46,15 +46,15 @@ class PathPoint(NamedTuple):
         return float(self.errors.sum()) / max(len(self.errors), 1)
 
     def beats(self, other: "PathPoint", least: float) -> bool:
-        """Whether it is better by the share `least`, and by more than luck would often give."""
+        """Whether it is better by the share `least`, and by more than noise would often give."""
         if not len(self.errors):
             return False
-        luck = 0.25 * float(np.std(other.errors - self.errors)) / math.sqrt(len(self.errors))
-        return other.error - self.error > max(luck, least * other.error)
+        noise = 0.25 * float(np.std(other.errors - self.errors)) / math.sqrt(len(self.errors))
+        return other.error - self.error > max(noise, least * other.error)
 
 
-def settle(
-    solver: Splitting,
+def solve_roughly(
+    solver: AdmmSolver,
     learn: Callable[[Array, Pool], None] | None,
     monitor: Monitor,
     change: float = 0.02,
@@ -97,12 +97,12 @@ class Path:
             self.plain = GivenLink(settings.link, cells.shape[1], settings.numbers)
             loss = self.plain.loss(cells, np.zeros(0), box)
         radius = math.inf if settings.radius is None else settings.radius
-        self.solver = Splitting(Program(loss, radius, box), rng, pool)
+        self.solver = AdmmSolver(Program(loss, radius, box), rng, pool)
         self.best: PathPoint | None = None
         self._visits = 0
 
     def search(self) -> PathPoint:
-        """The best stop. If the search is cut short, the best so far."""
+        """The best point. If the search is cut short, the best so far."""
         program = self.solver.program
         size = _FIRST_SIZE * math.sqrt(math.prod(program.shape) / program.loss.curvature)
         if self.settings.radius is not None:
@@ -113,33 +113,33 @@ class Path:
                 self._search_bound()
         if self.learner is not None:  # calibrate on a matrix as exact as the final one
             best = self._return_to_best()
-            settle(self.solver, None, self.monitor, change=0.003)
-            self.best = self._stop(best.radius, best.box)
+            solve_roughly(self.solver, None, self.monitor, change=0.003)
+            self.best = self._point(best.radius, best.box)
         assert self.best is not None
         return self.best
 
     def _search_radius(self, least: float, size: float) -> None:
         box, errors, chosen = self.solver.program.box, [], 0
         for number in range(_MOST_RADII):
-            stop = self._visit(least + size * _GROWTH**number, box)
-            errors.append(stop.error)
-            chosen = number if stop is self.best else chosen
-            worse = stop.error > errors[chosen] * (1 + 5 * _WORTHWHILE)
-            slack = stop.state.matrix.threshold == 0
+            point = self._visit(least + size * _GROWTH**number, box)
+            errors.append(point.error)
+            chosen = number if point is self.best else chosen
+            worse = point.error > errors[chosen] * (1 + 5 * _MIN_GAIN)
+            slack = point.state.matrix.threshold == 0
             # A given link may need large scores before it predicts anything at all.
             useful = errors[chosen] < 1 + math.log(self.held.layout.width)
             # At high rank the curve is smooth, and one radius too many is the costliest of all.
-            smooth = number >= 2 and stop.state.matrix.rank >= _SMOOTH_RANK
+            smooth = number >= 2 and point.state.matrix.rank >= _SMOOTH_RANK
             gains = -np.diff(errors[-3:])
-            turning = smooth and gains[1] < min(gains[0] / 2, 0.02 * stop.error)
+            turning = smooth and gains[1] < min(gains[0] / 2, 0.02 * point.error)
             passed = useful and (worse or turning or number >= chosen + 2)
             if passed or slack or not len(self.held) or self.monitor.stop:
                 break
         if 0 < chosen < len(errors) - 1:  # try the vertex of the parabola through the best three
             before, middle, after = errors[chosen - 1 : chosen + 2]
-            bend = max(before - 2 * middle + after, 1e-12)
-            shift = np.clip((before - after) / (2 * bend), -0.5, 0.5)
-            if bend * shift**2 / 2 > _WORTHWHILE * middle:
+            curvature = max(before - 2 * middle + after, 1e-12)
+            shift = np.clip((before - after) / (2 * curvature), -0.5, 0.5)
+            if curvature * shift**2 / 2 > _MIN_GAIN * middle:
                 self._return_to_best()
                 self._visit(float(least + size * _GROWTH ** (chosen + shift)), box)
 
@@ -153,8 +153,8 @@ class Path:
         most_rank = max(_SMOOTH_RANK, 1.5 * best.state.matrix.rank)
         del best
         while bound > 0 and len(self.held) and not self.monitor.stop:
-            stop = self._visit(radius, (-bound, bound), _WORTH_A_BOX)
-            if stop is not self.best or stop.state.matrix.rank > most_rank:
+            point = self._visit(radius, (-bound, bound), _MIN_BOX_GAIN)
+            if point is not self.best or point.state.matrix.rank > most_rank:
                 break
             bound *= 0.7
 
@@ -168,22 +168,24 @@ class Path:
         return best
 
     def multipliers(self) -> BoxMultipliers | None:
-        """Of the best stop's box, if it has one."""
+        """Of the best point's box, if it has one."""
         if self._return_to_best().box == NO_BOX or not self.solver.program.loss.convex:
             return None
         return self.solver.multipliers()
 
-    def _visit(self, radius: float, box: Box, least_gain: float = _WORTHWHILE / 3) -> PathPoint:
+    def _visit(self, radius: float, box: Box, least_gain: float = _MIN_GAIN / 3) -> PathPoint:
         self.monitor.report("choosing the radius", 1 - 0.8**self._visits)
         self._visits += 1
         self.solver.change(replace(self.solver.program, radius=radius, box=box))
-        settle(self.solver, None if self.learner is None else self.learner.sweep, self.monitor)
-        stop = self._stop(radius, box)
-        if self.best is None or stop.beats(self.best, least_gain):
-            self.best = stop
-        return stop
+        solve_roughly(
+            self.solver, None if self.learner is None else self.learner.sweep, self.monitor
+        )
+        point = self._point(radius, box)
+        if self.best is None or point.beats(self.best, least_gain):
+            self.best = point
+        return point
 
-    def _stop(self, radius: float, box: Box) -> PathPoint:
+    def _point(self, radius: float, box: Box) -> PathPoint:
         state, response = self.solver.state, self.plain
         rows, columns, categories = self.held.triples()
         owners, slots = response.slots(columns)

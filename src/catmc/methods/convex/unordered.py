@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from catmc.methods.convex.ordered import Links, Listed
+from catmc.methods.convex.ordered import CellList, Links
 from catmc.runtime.jit import Array, helper, kernel
 from catmc.runtime.roots import MOST_STEPS
 
@@ -26,7 +26,7 @@ def _weigh(links: Links, column: int, x: Array, place: int, probabilities: Array
 
 @kernel
 def moments(
-    cells: Listed, links: Links, x: Array, slopes: Array, sums: Array, probabilities: Array
+    cells: CellList, links: Links, x: Array, slopes: Array, sums: Array, probabilities: Array
 ) -> float:
     """The loss. Unless `sums` is empty, it gains each column's p and p (1 - p)."""
     value = 0.0
@@ -45,7 +45,7 @@ def moments(
 
 @kernel
 def prox(
-    cells: Listed,
+    cells: CellList,
     links: Links,
     target: Array,
     weight: float,
@@ -59,19 +59,19 @@ def prox(
         column, truth, place = cells.columns[cell], cells.categories[cell], cells.places[cell]
         levels, step = links.levels[column], links.steps[column]
         # Projected Newton. The Hessian is diag(step^2 p + weight) - step^2 p p^T, which the
-        # Sherman-Morrison formula inverts; a score pressed against the box sits the step out.
+        # Sherman-Morrison formula inverts; a score whose bound is active does not move.
         travelled = 0.0
         for _ in range(MOST_STEPS // 4):
             _weigh(links, column, x, place, probabilities)
             across, rest, longest = 0.0, 1.0, 0.0
             for k in range(levels):
-                here, chance = x[place + k], probabilities[k]
-                value = step * (chance - (k == truth)) + weight * (here - target[place + k])
-                pressed = here <= lower if value > 0 else here >= upper
-                inverse = 0.0 if pressed else 1 / (step * step * chance + weight)
-                moves[k], probabilities[k] = value * inverse, step * step * chance * inverse
-                across += chance * moves[k]
-                rest -= chance * probabilities[k]
+                here, probability = x[place + k], probabilities[k]
+                value = step * (probability - (k == truth)) + weight * (here - target[place + k])
+                active = here <= lower if value > 0 else here >= upper
+                inverse = 0.0 if active else 1 / (step * step * probability + weight)
+                moves[k], probabilities[k] = value * inverse, step * step * probability * inverse
+                across += probability * moves[k]
+                rest -= probability * probabilities[k]
             for k in range(levels):
                 moves[k] += probabilities[k] * across / rest
                 longest = max(longest, abs(moves[k]))
