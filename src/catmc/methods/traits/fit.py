@@ -154,7 +154,7 @@ def _improve(fit: _Fit, sample: _Sample, until: tuple[int, float], pool: Pool) -
     (most, tolerance), sites, n = until, fit.sites, fit.model.size
     variance = _PRIOR_VARIANCE * np.eye(n)
     counts = fit.model.levels.counts.sum(axis=1)
-    shares, columns = sample.weights / sample.weights.sum(dtype=float), counts > 0
+    shares, columns = sample.weights / sample.weights.sum(dtype=float), fit.model.levels.varied
     damping, last = np.ones((len(counts), 1)), np.zeros(1)
     for number in range(most):
         (means, covariances), sums, value = _sweep(fit, sample, (0.8,) * (1 + (number == 0)), pool)
@@ -165,6 +165,7 @@ def _improve(fit: _Fit, sample: _Sample, until: tuple[int, float], pool: Pool) -
         back = (step * last).sum(axis=1, keepdims=True) < -0.5 * np.sum(last**2, axis=-1)[..., None]
         damping, last = np.where(back, 0.5 * damping, np.minimum(1.1 * damping, 1)), step
         slopes, cuts = old.slopes + damping * step[:, :n], old.cuts + damping * step[:, n:]
+        slopes[~columns] = 0
         # Parameter expansion: give the traits mean 0 and covariance I, which EM does only slowly.
         centre = shares @ means
         spread = (means.T * shares) @ means + np.tensordot(shares, covariances, 1)
