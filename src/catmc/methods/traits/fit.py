@@ -41,9 +41,10 @@ class _Fit:
 
 
 def identified(levels: Levels) -> int:
-    """Return the most factors that these columns can identify (Ledermann's bound), or 1."""
-    columns = int(levels.varied.sum())
-    return min(max(int((2 * columns + 1 - np.sqrt(8 * columns + 1)) / 2), 1), MOST_FACTORS)
+    """Return the most factors that the columns (by Ledermann's bound) and rows allow, or 1."""
+    columns, rows = int(levels.varied.sum()), levels.counts.sum(axis=1).max()
+    most = min((2 * columns + 1 - np.sqrt(8 * columns + 1)) / 2, rows / 3, MOST_FACTORS)
+    return max(int(most), 1)
 
 
 def fit_graded(
@@ -211,7 +212,7 @@ def _step(
 ) -> tuple[Array, Array, Array]:
     n, real = slopes.shape[1], cuts < FAR
     below = np.ones((len(cuts), cuts.shape[1] + 2))
-    below[:, 0], below[:, 1:-1] = 0, 1 / (1 + np.exp(-cuts / 2))
+    below[:, 0], below[:, 1:-1] = 0, (1 + np.tanh(cuts / 4)) / 2
     density = below[:, 1:-1] * (1 - below[:, 1:-1]) / 2
     mass = np.maximum(np.diff(below), 1e-12)
     ratio = prior / mass
