@@ -68,6 +68,7 @@ def _describe(account: "Account") -> Iterator[str]:
     if spec.skip:
         yield f"    kept as they are: {listed(spec.skip)}"
     for gate, answers in (spec.skip_when or {}).items():
-        yield f"    not asked when {shorten(gate, 60)} is {' | '.join(map(shorten, answers))}"
+        when = shorten(answers) if isinstance(answers, str) else f"is {listed(answers)}"
+        yield f"    not asked when {shorten(gate, 60)} {when}"
     for spellings in account.merges:
         yield f"    one level: {', '.join(map(repr, spellings))}"

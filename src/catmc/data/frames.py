@@ -29,7 +29,7 @@ class Notes:
     title: str = ""  # the text of further header rows, or the variable's label
     labels: Mapping[Any, str] = field(default_factory=dict)  # value labels
     missing: frozenset[Any] = frozenset()  # values declared missing
-    measure: str = ""  # "ordinal", "nominal" or "date"
+    measure: str = ""  # "ordinal", "nominal", "date", "id" or "weight"
     locked: Array | None = None  # rows whose cell holds a formula
 
 
@@ -57,6 +57,12 @@ class Column:
     @cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.distinct))
+
+    def take(self, codes: Array) -> list[Any]:
+        """Return just these distinct values."""
+        if self.many and isinstance(self.distinct, pa.Array):
+            return _as_list(self.distinct.take(to_arrow(codes)))
+        return [self.values[code] for code in codes.tolist()]
 
     @classmethod
     def tallied(cls, distinct: list[Any], counts: Array, ordered: bool | None) -> "Column":
@@ -118,6 +124,7 @@ class Frame(ABC):
     names: Sequence[Any]
     row_count: int
     named = True  # false where the names are only positions
+    from_file = False
 
     @abstractmethod
     def columns(self) -> Iterator[Column]:
@@ -394,6 +401,8 @@ def _changed_series(series: Any, change: Change) -> Any:
 
 class ColumnFrame(Frame):
     """Columns that a file reader has already encoded. It comes back as another of its kind."""
+
+    from_file = True
 
     def __init__(self, names: Sequence[Any], columns: Sequence[Column], named: bool = True) -> None:
         self.names, self.encoded, self.named = names, columns, named

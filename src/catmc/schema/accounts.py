@@ -11,7 +11,7 @@ import pyarrow as pa
 from catmc.data.frames import Column
 from catmc.schema import words
 from catmc.schema.decoding import CellStatus
-from catmc.schema.reading import EncodedTable
+from catmc.schema.encoded import EncodedTable
 from catmc.schema.spec import ColumnSchema
 
 REASONS = {
@@ -19,6 +19,7 @@ REASONS = {
     CellStatus.NOT_ASKED: "not asked (the column codes its non-response)",
     CellStatus.FOLLOW_UP: "not asked (follow-up question)",
     CellStatus.UNDECIDED: "not asked (follow-up question)",
+    CellStatus.EMPTY_ROW: "in rows without any answer",
     CellStatus.FORMULA: "formula, merged cell or long string",
     CellStatus.UNSEEN: "label not seen in fitting",
 }

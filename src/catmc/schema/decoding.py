@@ -23,6 +23,7 @@ class CellStatus(IntEnum):
     FORMULA = -5
     UNSEEN = -6
     UNDECIDED = -7  # a follow-up whose gate is itself a hole: it is a hole if that opens it
+    EMPTY_ROW = -8  # in a file's row that has no answer at all
 
 
 def states_of(column: Column, spec: ColumnSchema) -> list[int]:

@@ -1,87 +1,216 @@
-"""Follow-up questions: columns that are always blank after a certain answer to an earlier one."""
+"""Follow-up questions: columns that are blank after certain answers to another one."""
 
 import math
-import re
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from catmc.data.frames import whole_if_possible
 from catmc.runtime.jit import Array
+from catmc.schema import designs, words
+from catmc.schema.blanks import Blanks
+from catmc.schema.closing import Closing, closing_codes, closing_thresholds
+from catmc.schema.conditions import Condition, chosen_options
 from catmc.schema.decoding import CellStatus
-from catmc.schema.words import fold
+from catmc.schema.gates import Decoded
+from catmc.schema.spec import ColumnSchema
 
 # The chance that a table whose holes fall at random is thought to have any follow-up.
 FALSE_ALARM = 1e-3
 # A wider table is not a questionnaire, and its pairs of columns are not searched.
 MOST_COLUMNS = 10_000
-_FEWEST_ROWS = 5
-_SCREEN = 32
-_NEGATIVE = re.compile(r"(?:no|never|none|not|false|nein|non)\b")
+_MOST_OPTIONS = 40  # of a multi-select
+_MOST_GATES = 12  # the best candidates that are weighed for one follow-up
+_LONG_SCALE = 8  # a scale of this many numbers may have a threshold too
+_NO_YES = np.array([True, False])
+
+Specs = Mapping[Any, ColumnSchema]
 
 
-def find_follow_ups(
-    states: Array, answers: Sequence[Sequence[Any]]
-) -> dict[int, dict[int, list[int]]]:
-    """For each follow-up column, the earlier columns and their codes after which it is blank.
+class _Candidate(NamedTuple):
+    gate: Any
+    condition: Condition
 
-    `states` is (columns, rows), and `answers` names each column's categories. An answer given
-    n times among N, of which b leave the other column blank, does so every time by chance with
-    probability C(b, n) / C(N, n). That must beat `FALSE_ALARM` over all the pairs.
+
+def with_follow_ups(specs: Specs, table: Decoded, stated: Specs) -> dict[Any, ColumnSchema]:
+    """Return the schemas of the columns whose blanks another column explains.
+
+    A follow-up gains `skip_when`. The blanks that a booklet left by plan are holes.
     """
-    if len(states) > MOST_COLUMNS:
+    names = [
+        name
+        for name, states in table.states.items()
+        if specs[name].skip_when is None
+        and specs[name].is_filled
+        and "" not in specs[name].missing
+        and ((states == CellStatus.HOLE).any() or "" in specs[name].skip)
+    ]
+    if not names or len(table.states) > MOST_COLUMNS:
         return {}
-    blank = states < 0
-    has_holes = (states == CellStatus.HOLE).any(axis=1)
-    pairs = int((np.cumsum([len(one) for one in answers])[:-1] * has_holes[1:]).sum())
-    if not pairs:
-        return {}
-    packed = np.packbits(np.ascontiguousarray(blank.T), axis=1)
-    found: dict[int, dict[int, list[int]]] = {}
-    for gate, codes in enumerate(states[:-1]):
-        for follow_up, always in _always_blank(gate, codes, packed, blank).items():
-            if not has_holes[follow_up]:
-                continue
-            answered = codes >= 0
-            total, blanks = int(answered.sum()), int((blank[follow_up] & answered).sum())
-            beyond_chance = {
-                code: count
-                for code, count in always.items()
-                if _log_chance(count, blanks, total) < math.log(FALSE_ALARM / pairs)
-            }
-            # Blocks of holes that merely go with a cluster of rows are not skip logic.
-            needed = 0.2 if follow_up == gate + 1 else 0.5 if len(answers[gate]) <= 6 else 0.75
-            explains = sum(beyond_chance.values()) > needed * blanks
-            chosen = [code for code in beyond_chance if explains or _closes(answers[gate], code)]
+    blanks = Blanks(np.array([_unanswered(table, name, stated[name]) for name in names]))
+    search = _Search(specs, table, names, blanks)
+    candidates: dict[int, list[_Candidate]] = defaultdict(list)
+    changed: dict[Any, ColumnSchema] = {}
+    for gate in specs:
+        found = [one for one in search.closed_by(gate) if names[one[0]] != gate]
+        if found and designs.is_booklet(gate, specs[gate], table, [one[1] for one in found]):
+            planned = (names[column] for column, _ in found)
+            changed |= {name: _planned(specs[name], stated[name], gate) for name in planned}
+        elif found and not designs.marks_missingness(gate):
+            for column, condition in found:
+                candidates[column].append(_Candidate(gate, condition))
+    gates = {name: spec.skip_when or {} for name, spec in specs.items()}
+    forms = designs.form_gates(table, names)
+    for column, name in enumerate(names):
+        spec = changed.get(name, specs[name])
+        if (name in forms or column in candidates) and _has_holes(table, name, spec, specs[name]):
+            chosen, why = search.choose(column, forms.get(name, {}), candidates[column], gates)
             if chosen:
-                found.setdefault(follow_up, {})[gate] = chosen
-    return found
+                gates[name] = chosen
+                changed[name] = replace(spec, skip_when=chosen).because(skip_when=why)
+    return changed
 
 
-def _closes(answers: Sequence[Any], code: int) -> bool:
-    return len(answers) == 2 or _NEGATIVE.match(fold(str(answers[code]))) is not None
+def _has_holes(table: Decoded, name: Any, spec: ColumnSchema, before: ColumnSchema) -> bool:
+    return spec.skip != before.skip or bool((table.states[name] == CellStatus.HOLE).any())
 
 
-def _always_blank(
-    gate: int, codes: Array, packed: Array, blank: Array
-) -> dict[int, dict[int, int]]:
-    """For later columns: the gate's codes after which they are always blank, with their counts."""
-    order = np.argsort(codes, kind="stable")
-    starts = np.searchsorted(codes[order], np.arange(int(codes.max()) + 2)).tolist()
-    found: dict[int, dict[int, int]] = {}
-    for code in range(len(starts) - 1):
-        rows = order[starts[code] : starts[code + 1]]
-        if len(rows) < _FEWEST_ROWS:
-            continue
-        screened = np.bitwise_and.reduce(packed[rows[:: len(rows) // _SCREEN + 1]], axis=0)
-        for later in (np.flatnonzero(np.unpackbits(screened)[gate + 1 :]) + gate + 1).tolist():
-            if blank[later][rows].all():
-                found.setdefault(later, {})[code] = len(rows)
-    return found
+def _unanswered(table: Decoded, name: Any, stated: ColumnSchema) -> Array:
+    """Return the cells that may not have been asked. A `?` or a code that the user names was."""
+    column, blank = table.columns[name], table.states[name] < 0
+    asked = {"?", *map(words.key, stated.missing)}
+    if stated.missing or "?" in column.sample or " ?" in column.sample:
+        codes = np.unique(column.codes[blank])
+        marked = [words.key(value) in asked for value in column.take(codes)]
+        blank &= ~np.isin(column.codes, codes[marked])
+    return blank
 
 
-def _log_chance(count: int, blanks: int, total: int) -> float:
-    def falling(top: int) -> float:
-        return math.lgamma(top + 1) - math.lgamma(top - count + 1)
+def _planned(spec: ColumnSchema, stated: ColumnSchema, booklet: Any) -> ColumnSchema:
+    skip = tuple(code for code in spec.skip if code != "" or "" in stated.skip)
+    return replace(spec, skip=skip).because(blanks=f"left out by plan ({booklet}), so holes")
 
-    return falling(blanks) - falling(total)
+
+class _Search:
+    """The search for the gates of the columns `names`, whose blanks are `blanks`."""
+
+    def __init__(self, specs: Specs, table: Decoded, names: list[Any], blanks: Blanks) -> None:
+        self.specs, self.table, self.names, self.blanks = specs, table, names, blanks
+        self.place = {name: place for place, name in enumerate(specs)}
+        tests = sum(len(spec.categories or "no") for spec in specs.values()) * len(names)
+        self.limit = math.log(FALSE_ALARM / tests)
+
+    def closed_by(self, gate: Any) -> Iterator[tuple[int, Condition]]:
+        """Yield each column that is blank under some condition on this one, and the condition."""
+        spec = self.specs[gate]
+        if spec.is_category:
+            yield from self._by_answers(gate)
+            labels = spec.categories or ()
+            if len(labels) >= _LONG_SCALE and spec.ordered and str not in map(type, labels):
+                codes = self.table.values[gate]
+                numbers = np.append(np.array(labels, float), np.nan)
+                yield from self._by_thresholds(numbers[np.maximum(codes, -1)])
+        elif spec.kind == "numeric":
+            yield from self._by_thresholds(self.table.values[gate])
+        elif spec.kind == "tick-box":
+            yield from self._by_option(gate, self.table.values[gate], (("",), "> 0"))
+        elif spec.kind == "multi-select" and not (column := self.table.columns[gate]).many:
+            chosen = chosen_options(column.values)
+            counts = Counter(option for options in chosen for option in sorted(options))
+            for option, _ in counts.most_common(_MOST_OPTIONS):
+                codes = np.array([option in one if one else -1 for one in chosen], np.int8)
+                conditions = f"lacks {option}", f"has {option}"
+                yield from self._by_option(gate, codes[column.codes], conditions)
+
+    def _by_answers(self, gate: Any) -> Iterator[tuple[int, Condition]]:
+        labels, named = self.specs[gate].categories or (), self.table.columns[gate].notes.labels
+        no = np.array([words.says_no(named.get(label, label)) for label in labels])
+        for found in closing_codes(self.table.values[gate], no, self.blanks, self.limit):
+            if codes := self._skip_logic(gate, found, no):
+                yield found.column, tuple(labels[code] for code in codes)
+
+    def _by_option(
+        self, gate: Any, ticks: Array, conditions: tuple[Condition, Condition]
+    ) -> Iterator[tuple[int, Condition]]:
+        for found in closing_codes(ticks.astype(np.int8), _NO_YES, self.blanks, self.limit):
+            if found.share > 0.2 and (codes := self._skip_logic(gate, found, _NO_YES)):
+                yield found.column, conditions[codes[0]]
+
+    def _by_thresholds(self, values: Array) -> Iterator[tuple[int, Condition]]:
+        for side, sign in ((1, "<"), (-1, ">")):
+            for found in closing_thresholds(side * values, self.blanks, self.limit):
+                if self._recodes(self.names[found.column], values):
+                    continue
+                bound = side * (found.last_closed if found.alone else found.first_open)
+                yield found.column, f"{sign}{'=' * found.alone} {whole_if_possible(bound)}"
+
+    def _recodes(self, name: Any, values: Array) -> bool:
+        """Say whether a column's answers are a function of the values: a recode, not a question."""
+        rows = (self.table.states[name] >= 0) & ~np.isnan(values)
+        order = np.argsort(values[rows])
+        tied = np.diff(values[rows][order]) == 0
+        answers = self.table.values[name][rows][order]
+        return bool(tied.sum() >= 20 and np.ptp(answers) and not np.diff(answers)[tied].any())
+
+    def _skip_logic(self, gate: Any, found: Closing, no: Array) -> list[int]:
+        """Return the closing codes, unless the blanks merely go with a cluster of rows."""
+        distance = self.place[self.names[found.column]] - self.place[gate]
+        closing = [code for code in found.sure.tolist() if len(no) == 2 or no[code]]
+        if distance > 0 and found.exact:
+            needed = 0.2 if distance == 1 else 0.5 if len(no) <= 6 else 0.75
+            return found.likely.tolist() if found.share > needed else closing
+        return found.likely.tolist() if found.share > (0.5 if closing else 0.9) else []
+
+    def choose(
+        self,
+        column: int,
+        forms: Mapping[Any, Condition],
+        candidates: list[_Candidate],
+        gates: Mapping[Any, Mapping[Any, Condition]],
+    ) -> tuple[dict[Any, Condition], str]:
+        """Return the gates that each explain blanks which the better ones leave, and why."""
+        name, blank = self.names[column], self.blanks.by_column[column]
+        chosen, closed = dict(forms), np.zeros_like(blank)
+        for gate, condition in forms.items():
+            closed |= self._rows(_Candidate(gate, condition))
+        undecided = np.zeros_like(blank)
+        for candidate in sorted(candidates, key=lambda one: self._rank(column, one))[:_MOST_GATES]:
+            gate, condition = candidate
+            both_ends = isinstance(condition, str) and isinstance(chosen.get(gate), str)
+            if (gate in chosen and not both_ends) or _depends(gate, name, gates):
+                continue
+            known = self.table.states[gate] >= 0 if gate in self.table.states else ~closed
+            among, rows = known & ~closed & ~undecided, self._rows(candidate)
+            counts = (rows & among, rows & among & ~blank, among & blank, among)
+            if self.blanks.log_chance(*map(np.count_nonzero, counts)) < self.limit:
+                chosen[gate] = f"{chosen[gate]} or {condition}" if both_ends else condition
+                closed |= rows
+                undecided |= ~known
+        count = np.count_nonzero
+        why = f"it is blank in {count(closed & blank):,} of those {count(closed):,} rows"
+        return chosen, "its REDCap form is not in those rows" if forms == chosen else why
+
+    def _rows(self, candidate: _Candidate) -> Array:
+        gate, condition = candidate
+        return self.table.closed_rows(gate, self.specs[gate], condition)
+
+    def _rank(self, column: int, candidate: _Candidate) -> tuple[int, bool]:
+        """Put first the gate that explains most blanks with fewest exceptions, and comes before."""
+        rows = self._rows(candidate)
+        explained = int(np.count_nonzero(rows & self.blanks.by_column[column]))
+        exceptions = int(np.count_nonzero(rows)) - explained
+        later = self.place[candidate.gate] > self.place[self.names[column]]
+        return 3 * exceptions - explained, later
+
+
+def _depends(name: Any, on: Any, gates: Mapping[Any, Mapping[Any, Condition]]) -> bool:
+    """Say whether a column is a follow-up of another, directly or not."""
+    seen, waiting = {name}, [name]
+    while waiting:
+        new = gates.get(waiting.pop(), {}).keys() - seen
+        seen |= new
+        waiting += new
+    return on in seen

@@ -158,8 +158,8 @@ def _listed(spec: ColumnSchema, levels: dict[Any, _Level]) -> Draft:
 
 def _other_kind(name: Any, column: Column, levels: dict[Any, _Level]) -> str | None:
     """The kind of a column that is plainly not one of categories."""
-    if column.notes.measure == "date":
-        return "date"
+    if column.notes.measure in ("date", "id"):
+        return column.notes.measure
     if column.notes.labels and levels.keys() <= column.notes.labels.keys():
         return None
     values = [level.value for level in levels.values()]

@@ -11,9 +11,13 @@ import numpy as np
 
 from catmc.data.scale import MAX_LEVELS
 from catmc.errors import InputError
+from catmc.schema.conditions import Condition, comparisons
 
 CATEGORY_KINDS = ("ordinal", "nominal", "binary")
-KINDS = (*CATEGORY_KINDS, "numeric", "tick-box", "id", "date", "text", "multi-select", "empty")
+KINDS = (
+    *CATEGORY_KINDS,
+    *("numeric", "tick-box", "id", "date", "text", "multi-select", "bookkeeping", "empty"),
+)
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,20 @@ class ColumnSchema:
     missing: tuple[Any, ...] = ()  # codes that are holes
     skip: tuple[Any, ...] = ()  # codes that stay as they are and say nothing
     fill: bool | None = None
-    skip_when: Mapping[Any, tuple[Any, ...]] | None = None  # answers after which it is not asked
+    skip_when: Mapping[Any, Condition] | None = None  # answers or comparisons that close it
     formula: str | None = None  # how other columns determine it; "" says that they do not
+    listed: bool = field(default=False, compare=False, repr=False)  # its categories were declared
+    # The reason for each guess, by its field. It is neither compared nor stored.
+    why: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def because(self, **reasons: str) -> Self:
+        """Return the column with these further reasons."""
+        return replace(self, why={**self.why, **reasons})
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether the holes of a complete schema's column are filled."""
+        return self.is_category if self.fill is None else self.fill
 
     @property
     def is_category(self) -> bool:
@@ -52,7 +68,10 @@ class ColumnSchema:
     def to_dict(self) -> dict[str, Any]:
         entries = {name: getattr(self, name) for name in _KEYS}
         if self.skip_when:
-            entries["skip_when"] = {str(gate): list(a) for gate, a in self.skip_when.items()}
+            entries["skip_when"] = {
+                str(gate): when if isinstance(when, str) else list(when)
+                for gate, when in self.skip_when.items()
+            }
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in entries.items()
@@ -82,13 +101,13 @@ class ColumnSchema:
             raise _mistake(f"{place}.fill", f"is {fill!r}. Use true or false.")
         if not isinstance(gates, Mapping | None):
             raise _mistake(f"{place}.skip_when", 'must map columns to answers: { smokes = ["No"] }')
-        lists = {
+        lists: dict[str, Any] = {
             name: _values(entries[name], f"{place}.{name}")
             for name in ("categories", "missing", "skip")
             if entries.get(name) is not None
         }
         if gates is not None:
-            gates = {gate: _values(gates[gate], f"{place}.skip_when.{gate}") for gate in gates}
+            gates = {gate: _condition(gates[gate], f"{place}.skip_when.{gate}") for gate in gates}
         if not isinstance(formula := entries.get("formula"), str | None):
             raise _mistake(f"{place}.formula", f'is {formula!r}. Give text, such as "q1 + q2".')
         column = cls(kind=kind, fill=fill, skip_when=gates, formula=formula, **lists)
@@ -114,7 +133,7 @@ class ColumnSchema:
                 raise _mistake(f"{place}.categories", f"has {count:,} values; give 1 to {most:,}.")
 
 
-_KEYS = tuple(one.name for one in fields(ColumnSchema))
+_KEYS = tuple(one.name for one in fields(ColumnSchema) if one.compare)
 
 
 @dataclass(frozen=True)
@@ -128,6 +147,7 @@ class Schema:
     numbers: bool = True  # whether numeric columns are filled, where their own `fill` is not given
     relations: tuple[Mapping[str, Any], ...] = ()  # ties between columns; see `relations`
     find_relations: bool = True  # whether to look for further ones
+    fill_empty_rows: bool | None = None  # whether a file's rows without any answer are filled
 
     @property
     def variables(self) -> list[Any]:
@@ -151,8 +171,8 @@ class Schema:
             for name, column in self.columns.items()
         }
         object.__setattr__(self, "columns", columns)
-        for name in ("numbers", "find_relations"):
-            if not isinstance(getattr(self, name), bool):
+        for name in ("numbers", "find_relations", "fill_empty_rows"):
+            if not isinstance(getattr(self, name), (bool, type(_SETTINGS[name]))):
                 raise _mistake(name, f"is {getattr(self, name)!r}. Use true or false.")
         if not all(isinstance(one, Mapping) for one in self.relations):
             raise _mistake("relations", "must be a list of tables: [[relations]].")
@@ -198,7 +218,7 @@ class Schema:
         schema = cls.from_dict(entries)
         # In a file, kind = "numeric" has always kept the column's holes, so filling must be asked.
         kept = {
-            name: replace(spec, fill=False)
+            name: replace(spec, fill=False).because(fill="numeric in the schema, without fill")
             for name, spec in schema.columns.items()
             if spec.kind == "numeric" and spec.fill is None and not (spec.formula or spec.skip_when)
         }
@@ -225,6 +245,16 @@ def suggest(wrong: Any, choices: Iterable[Any]) -> str:
     if near := difflib.get_close_matches(str(wrong), names[:5000], 1):
         return f"Did you mean {near[0]!r}?"
     return f"Use one of: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}."
+
+
+def _condition(condition: Any, place: str) -> Condition:
+    if not isinstance(condition, str):
+        return _values(condition, place)
+    if not comparisons(condition):
+        raise _mistake(
+            place, f'is {condition!r}. Give a list, such as [{condition!r}], or compare: "< 16".'
+        )
+    return condition
 
 
 def _values(values: Any, place: str) -> tuple[Any, ...]:

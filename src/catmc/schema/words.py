@@ -50,6 +50,27 @@ def fold(text: str) -> str:
     return tidy(text).casefold()
 
 
+@lru_cache(maxsize=1 << 14)
+def name_words(name: Any) -> str:
+    """Return a column's name in plain words: "respondent id" for "RespondentID"."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", str(name))
+    return unaccented(fold(text))
+
+
+def unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+
+
+def says_no(label: Any) -> bool:
+    """Whether an answer is of the kind that closes a question: "No", "Never", 0."""
+    return (
+        label == 0
+        or re.match(r"(?:no|never|none|not|false|nein|non)\b", fold(str(label))) is not None
+    )
+
+
 def is_blank(value: Any) -> bool:
     """Whether the cell holds nothing at all."""
     if isinstance(value, str):

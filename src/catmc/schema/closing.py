@@ -1,0 +1,142 @@
+"""The answers of one column, or the end of its range, after which other columns are blank."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from catmc.runtime.jit import Array
+from catmc.schema.blanks import Blanks
+
+_FEWEST_ROWS = 5
+# Answers in closed rows, as a share of those that open rows would give: entry errors.
+_VIOLATIONS = 0.02
+# The same after "No" or 0, where hardly any open row is blank, so that no blank is a plain hole.
+_MOST_VIOLATIONS = 0.1
+_COMPLETE = 0.995
+_GROUPS, _GROUP = 6, 8  # a column is looked at if it is blank in a whole group of sampled rows
+_END = 512  # the rows at the end of a range that are looked at before all are sorted
+_STEP = 30  # the rows past a threshold that must show a step
+
+
+class Closing(NamedTuple):
+    """The codes of a gate after which a column is blank."""
+
+    column: int
+    sure: Array  # the codes for which chance is ruled out
+    likely: Array  # those, and rarer codes that close it too if it is a follow-up at all
+    share: float  # of the column's blanks, in rows where the gate is answered
+    exact: bool  # no closed row has an answer
+
+
+class Threshold(NamedTuple):
+    """The low end of a gate's range, in which a column is blank."""
+
+    column: int
+    last_closed: float
+    first_open: float
+    alone: bool  # one value closes it, such as 0
+
+
+def closing_codes(codes: Array, no: Array, blanks: Blanks, limit: float) -> Iterator[Closing]:
+    """Yield the columns that some codes close. `no` marks the codes that say "No" or 0.
+
+    `limit` is the log probability under which chance is ruled out.
+    """
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], np.arange(len(no) + 1, dtype=codes.dtype)).tolist()
+    suspects: set[int] = set()
+    for code in range(len(no)):
+        rows = order[starts[code] : starts[code + 1]]
+        if len(rows) >= _FEWEST_ROWS and len(columns := _screen(rows, blanks)):
+            inside, known = blanks.among(columns, codes == code), blanks.among(columns, codes >= 0)
+            total = len(codes) - starts[0]
+            chance = blanks.log_chance(len(rows), len(rows) - inside, known, total)
+            few = len(rows) - inside <= _MOST_VIOLATIONS * len(rows)
+            suspects.update(columns[few & (chance < limit)].tolist())
+    sizes = np.diff(starts)
+    for column in sorted(suspects):
+        answers = np.bincount(codes[~blanks.by_column[column] & (codes >= 0)], minlength=len(no))
+        if found := _closing(column, sizes, answers, no, blanks, limit):
+            yield found
+
+
+def _screen(rows: Array, blanks: Blanks) -> Array:
+    """Return the columns that are blank in most of a sample of the rows."""
+    size = _GROUPS * _GROUP
+    if len(rows) < size:
+        return blanks.screen(rows[None])
+    sample = rows[:: len(rows) // size][:size]
+    columns = blanks.screen(sample.reshape(_GROUPS, _GROUP))
+    if not len(columns):
+        return columns
+    return np.asarray(columns[blanks.by_column[columns[:, None], sample].mean(axis=1) > 0.7])
+
+
+def _closing(
+    column: int, sizes: Array, answers: Array, no: Array, blanks: Blanks, limit: float
+) -> Closing | None:
+    opening = answers > _MOST_VIOLATIONS * sizes
+    if not opening.any():  # it is seldom answered even where it is asked
+        opening = answers >= sizes * answers.sum() / sizes.sum()
+    rate = answers[opening].sum() / sizes[opening].sum()
+    allowed = np.where(no & (rate >= _COMPLETE), _MOST_VIOLATIONS, _VIOLATIONS * rate)
+    closed = (sizes > 0) & (answers <= allowed * sizes)
+    total, blank = sizes.sum(), sizes - answers
+    sure = closed & (blanks.log_chance(sizes, answers, blank.sum(), total) < limit)
+    if not sure.any():
+        return None
+    usual = (blank[~closed].sum() + 1) / (sizes[~closed].sum() + 2)
+    likely = sure | (closed & (sizes > 1) & (sizes * math.log(usual) < math.log(0.01)))
+    share = float(blank[sure].sum() / blank.sum())
+    exact = not answers[sure].any()
+    return Closing(column, np.flatnonzero(sure), np.flatnonzero(likely), share, exact)
+
+
+def closing_thresholds(values: Array, blanks: Blanks, limit: float) -> Iterator[Threshold]:
+    """Yield the columns that are blank wherever the values are low. NaN is no value."""
+    known = ~np.isnan(values)
+    total = int(np.count_nonzero(known))
+    if total < 4 * _FEWEST_ROWS:
+        return
+    end = min(total, _END)
+    lowest = np.argpartition(values, end - 1)[:end]
+    lowest = lowest[np.argsort(values[lowest], kind="stable")]
+    columns = blanks.screen(lowest[: 4 * _FEWEST_ROWS].reshape(4, -1))
+    if not len(columns):
+        return
+    rates = 1 - blanks.among(columns, known) / total
+    expected = rates[:, None] * np.arange(1, end + 1)
+    seen = (~blanks.by_column[columns[:, None], lowest]).cumsum(axis=1)
+    short = ((expected >= 5) & (seen <= 0.25 * expected)).any(axis=1) | (seen[:, -1] == 0)
+    if not len(columns := columns[short & (rates > 0)]):
+        return
+    order = np.argsort(values)[:total]
+    ends = np.append(np.flatnonzero(np.diff(values[order])) + 1, total)  # of each distinct value
+    for column in columns.tolist():
+        answers = (~blanks.by_column[column, order]).cumsum()[ends - 1]
+        cut = _best_cut(ends, answers, values[order[0]] == 0, blanks, limit)
+        if cut is not None:
+            last, first = values[order[[ends[cut] - 1, ends[cut]]]].tolist()
+            yield Threshold(column, last, first, cut == 0)
+
+
+def _best_cut(ends: Array, answers: Array, zero: bool, blanks: Blanks, limit: float) -> int | None:
+    """Return the last closed value, given the rows and the answers up to each value."""
+    total, given = int(ends[-1]), int(answers[-1])
+    rates = (given - answers[:-1]) / (total - ends[:-1])
+    allowed = _VIOLATIONS * rates
+    if zero and len(rates) and rates[0] >= _COMPLETE:
+        allowed[0] = _MOST_VIOLATIONS
+    cuts = np.flatnonzero((answers[:-1] <= allowed * ends[:-1]) & (ends[:-1] >= _FEWEST_ROWS))
+    if not len(cuts):
+        return None
+    chances = blanks.log_chance(ends[cuts], answers[cuts], total - given, total)
+    cut = int(cuts[chances.argmin()])
+    if chances.min() >= limit or ends[cut] - answers[cut] < 0.2 * (total - given):
+        return None
+    # Holes that grow more likely along the range have a blank end too, but no step.
+    past = min(int(np.searchsorted(ends, ends[cut] + _STEP)), len(ends) - 1)
+    step = (answers[past] - answers[cut]) / (ends[past] - ends[cut])
+    return cut if step >= 0.6 * rates[cut] else None
