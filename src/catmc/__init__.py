@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from catmc.estimators.imputer import Imputer as Imputer
     from catmc.estimators.recipes import complete as complete
     from catmc.estimators.recipes import load as load
+    from catmc.estimators.trait_results import Factors as Factors
     from catmc.evaluation import evaluate as evaluate
     from catmc.inference.pooling import pool as pool
     from catmc.schema import Schema as Schema
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Completer": "estimators.default",
     "ConvexCompleter": "estimators.convex",
+    "Factors": "estimators.trait_results",
     "Imputer": "estimators.imputer",
     "InputError": "errors",
     "Observations": "schema.observations",

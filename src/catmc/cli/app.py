@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from catmc.cli import complete, demo, evaluate, fit, inspect, plan, predict, surprises, top
+from catmc.cli import complete, demo, evaluate, factors, fit, inspect, plan, predict, surprises, top
 from catmc.version import __version__
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(fit.fit)
 app.command()(predict.predict)
 app.command()(top.top)
 app.command()(surprises.surprises)
+app.command()(factors.factors)
 app.command()(plan.plan)
 app.command()(demo.demo)
 

@@ -56,11 +56,12 @@ def complete(
         from catmc.cli.fit_summary import describe_fit
         from catmc.estimators.recipes import load
         from catmc.files import save_table, writing
-        from catmc.files.saving import format_of
+        from catmc.files.rehearsal import rehearse
+        from catmc.files.saving import check_format
         from catmc.schema import reread_table
 
         for name in (output, probabilities or "-"):
-            format_of(name)
+            check_format(name)
         completer = None if model is None else load(model, n_jobs=source.threads)
         if completer is not None and completer.schema_ is not None:
             document = source.open()
@@ -68,6 +69,7 @@ def complete(
         else:
             data = source.load(need_cells=False)
         task = filling.task_for(data, all_cells, draws)
+        rehearse(data.document, output, rows=task.added_lines, draws=draws or 0)
         tell(*summary.describe_file(data))
         if completer is None and task.hole_count:
             completer = source.fit(data.fittable, method)

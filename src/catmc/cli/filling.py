@@ -28,6 +28,7 @@ class FillTask(ABC):
     """The holes of one file. Where there are none, there is no completer either."""
 
     hole_count: int
+    added_lines = 0
 
     @abstractmethod
     def fill(self, completer: BaseCompleter | None, rule: Rule, least: float) -> int:
@@ -115,6 +116,7 @@ class LongTask(FillTask):
                 "best columns. Or add --all-cells to write the whole grid."
             )
         self.hole_count = len(self.cells[0])
+        self.added_lines = self.hole_count - len(data.blank_lines)
         self.sure, self.chosen = np.ones(self.hole_count, bool), _NO_FILLS
 
     def _absent(self) -> tuple[Array, ...]:
@@ -128,6 +130,8 @@ class LongTask(FillTask):
         present = self.data.observations.cells.triples()[:2]
         for cells in (present, self.data.blank_cells, self.data.kept_cells):
             absent[cells] = False
+        if self.document.symmetry:  # the file holds each pair once, and the writer mirrors it
+            absent = np.tril(absent, -(self.document.symmetry < 0))
         return tuple(places.astype(np.int32) for places in np.nonzero(absent))
 
     def fill(self, completer: BaseCompleter | None, rule: Rule, least: float) -> int:

@@ -22,8 +22,10 @@ def surprises(
     with session(source.quiet) as tell:
         from catmc.cli.summary import describe_file
         from catmc.files import save_table, writing
+        from catmc.files.saving import check_format
         from catmc.schema import EncodedTable
 
+        check_format(output)
         data = source.load()
         tell(*describe_file(data))
         model = source.fit(data.fittable, method)

@@ -23,6 +23,8 @@ class Scale:
     labels: tuple[Any, ...]
     ordered: bool
     declared: bool = False
+    # For continuous long data: the values between levels. Each label is then its level's mean.
+    edges: tuple[float, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -15,6 +15,7 @@ from catmc.estimators.ranking import Ranker
 from catmc.estimators.state import Columns
 from catmc.estimators.surprises import SurpriseFinder
 from catmc.estimators.tables import TableFiller
+from catmc.estimators.traits import TraitReader
 from catmc.estimators.updating import Updater
 from catmc.methods.rules import Rule
 from catmc.runtime.jit import Array
@@ -26,7 +27,9 @@ from catmc.schema.partitioned import Partitioned, is_dask_frame
 SETTINGS = ("numbers", "groups", "time", "weights")  # of a schema, which calls take by name too
 
 
-class BaseCompleter(NumberPredictor, TableFiller, Ranker, Updater, SurpriseFinder, Sampler):
+class BaseCompleter(
+    NumberPredictor, TableFiller, Ranker, Updater, SurpriseFinder, Sampler, TraitReader
+):
     """Reading, fitting and saving. Each of the bases adds one kind of question."""
 
     def read(
@@ -190,6 +193,8 @@ class BaseCompleter(NumberPredictor, TableFiller, Ranker, Updater, SurpriseFinde
         >>> model = catmc.Completer(quick=True).fit(votes)
         >>> model.save("votes.catmc", rows=False)
         """
+        if not rows:
+            self._keep_factors()
         saving.save(path, self.METHOD, self._options(), self._fit, rows)
 
     def _fit_on_cluster(

@@ -17,6 +17,7 @@ from catmc.methods.calibration import HeldOut
 from catmc.methods.numbers.model import NumberModel
 from catmc.methods.rows import Rows, RowStore
 from catmc.methods.solution import FitReport, ValidationPredictions
+from catmc.methods.traits.model import GradedModel
 from catmc.runtime.jit import Array
 from catmc.runtime.record import Fields, Record
 from catmc.schema import EncodedTable, Schema, reread_table
@@ -50,7 +51,10 @@ class Columns:
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
         ids, edges = Vocabulary(record["ids"], record["name"]), tuple(record["edges"])
-        scales = tuple(Scale(s["labels"], s["ordered"], s["declared"]) for s in record["scales"])
+        scales = tuple(
+            Scale(s["labels"], s["ordered"], s["declared"], tuple(s.get("edges", ())))
+            for s in record["scales"]
+        )
         levels = [*map(len, scales), *(len(inner) + 1 for inner in edges)]
         record.require(levels == layout.levels.tolist(), "scales")
         record.require(len(ids) + len(edges) == len(layout.column_scale), "ids")
@@ -106,6 +110,7 @@ class FittedState:
     report: FitReport
     held_out: HeldOut | None
     numbers: NumberModel | None = None
+    traits: tuple[GradedModel, ...] = ()  # those that `factors` has fitted so far
 
     def record(self) -> Fields:
         """Return all that the model file holds beside the model and its rows."""
@@ -114,6 +119,7 @@ class FittedState:
             "report": self.report.record(),
             "held_out": self.held_out and self.held_out.record(),
             "numbers": self.numbers and self.numbers.record(),
+            "traits": [model.record() for model in self.traits],
         }
 
     @classmethod
@@ -130,12 +136,14 @@ class FittedState:
         for name, width in widths.items():
             values = getattr(data, name)
             record.require(values is None or values.shape[1:] == (width,), f"rows/{name}")
+        traits = record.parts("traits") if "traits" in record.fields else []
         return cls(
             columns,
             RowStore(rows),
             FitReport.from_record(record.part("report")),
             record.optional("held_out", HeldOut.from_record),
             record.optional("numbers", NumberModel.from_record, layout),
+            tuple(GradedModel.from_record(one, layout) for one in traits),
         )
 
     @classmethod
