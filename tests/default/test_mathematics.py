@@ -12,7 +12,7 @@ from catmc.data.vocabulary import Vocabulary
 from catmc.methods.blend import network
 from catmc.methods.blend.member import RowValues
 from catmc.methods.blend.network import Network
-from catmc.methods.blend.weights import weigh
+from catmc.methods.blend.weights import Evidence, mend_ties, weigh
 from catmc.methods.factors import local
 from catmc.methods.factors.checkpoint import Stages
 from catmc.methods.factors.fit import Settings
@@ -144,11 +144,37 @@ def test_the_network_climbs_the_gradient_of_what_it_predicts():
         assert arrays[2] @ step == pytest.approx(difference, abs=1e-5)  # Adam's first mean
 
 
+def evidence_of(lifts, truth):
+    """Cells of one column whose categories are equally frequent."""
+    cells, members, levels = lifts.shape
+    base = np.full(cells * levels, -np.log(levels), np.float32)
+    flat = lifts.transpose(1, 0, 2).reshape(members, -1).astype(np.float32)
+    return Evidence(np.zeros(cells, int), np.full(cells, levels), truth, base, flat)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.3])
+def test_near_ties_are_drawn_together_only_if_they_are_noise(noise):
+    rng = np.random.default_rng(0)
+    logits = np.tile([0.0, 0.0, -2.0], (20_000, 1))
+    logits[::2, 1] = -2
+    truth = (rng.random((20_000, 1)) > softmax(logits, 1).cumsum(axis=1)[:, :-1]).sum(axis=1)
+    logits[1::2, 0] += noise * rng.normal(size=10_000)
+    evidence = evidence_of(logits[:, None], truth)
+    before = evidence.pooled(np.ones((1, 1)))
+    ties, after = mend_ties(evidence, before)
+    assert (ties is None) == (noise == 0)
+    before, after = before.reshape(-1, 3), after.reshape(-1, 3)
+    np.testing.assert_array_equal(after.argmax(axis=1), before.argmax(axis=1))
+    right = (after.argmax(axis=1) == truth)[1::2].mean()
+    errors = [abs(one.max(axis=1)[1::2].mean() - right) for one in (before, after)]
+    assert errors[1] < max(0.7 * errors[0], 0.01)
+
+
 def test_weights_recover_the_pool_that_made_the_data():
     rng = np.random.default_rng(0)
     lifts = rng.normal(size=(20_000, 3, 4)).astype(np.float32)
     chances = softmax(0.9 * lifts[:, 0] + 0.3 * lifts[:, 1], axis=1)
     truth = (rng.random((20_000, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    weights = weigh(lifts, np.full((20_000, 4), 0.25), truth, np.zeros(20_000, int), 1)[0]
+    weights = weigh(evidence_of(lifts, truth), np.ones(1, bool))[0]
     np.testing.assert_allclose(weights[:2], [0.9, 0.3], atol=0.03)
     assert weights[2] == 0

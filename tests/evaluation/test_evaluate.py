@@ -59,13 +59,32 @@ def holed(whole):
 
 @pytest.fixture(scope="module")
 def result(holed):
-    return catmc.evaluate(holed, n_jobs=1)
+    return catmc.evaluate(holed, split="random", n_jobs=1)
 
 
 def test_a_small_table_has_every_cell_scored_once(result, holed):
     assert "5 folds" in result.protocol
     assert {c.column: c.model.cells for c in result.columns} == holed.count().to_dict()
     assert sum(c.model.cells for c in result.categories) == result.overall.cells
+
+
+def test_the_default_split_scores_cells_like_the_holes(whole):
+    truth = whole.assign(copy=5 - whole.a)
+    table = truth.copy()
+    table.loc[np.random.default_rng(2).random(600) < 0.3, ["a", "copy"]] = np.nan
+    shaped, random, real = (
+        catmc.evaluate(table, method=catmc.Completer(quick=True, n_jobs=1), **options)
+        for options in ({}, {"split": "random", "holdout": 0.2}, {"test": truth})
+    )
+    assert {c.column for c in shaped.columns if c.model.cells} == {"a", "copy"}
+    assert "own holes" in shaped.protocol
+    assert "not scored (7 of 9)" in shaped.notes[0]
+    assert shaped.overall.accuracy == pytest.approx(real.overall.accuracy, abs=0.08)
+    assert random.columns[0].model.log_loss < 0.85 * real.overall.log_loss
+
+
+def test_a_table_without_holes_is_split_at_random(whole):
+    assert "at random" in catmc.evaluate(whole, holdout=0.1, method=Frequencies()).protocol
 
 
 def test_verdicts(result):
@@ -149,7 +168,8 @@ def test_features_reach_test_rows_that_the_data_lacks():
 
 def test_the_seed_picks_the_cells_and_the_method_is_left_unfitted(holed):
     method = Frequencies()
-    runs = [catmc.evaluate(holed, holdout=0.1, method=method, random_state=s) for s in (0, 0, 1)]
+    options = {"holdout": 0.1, "method": method, "split": "random"}
+    runs = [catmc.evaluate(holed, random_state=seed, **options) for seed in (0, 0, 1)]
     assert runs[0].overall == runs[1].overall != runs[2].overall
     assert runs[0].overall.cells == round(0.1 * holed.count().sum())
     assert not hasattr(method, "model_")

@@ -19,7 +19,7 @@ from catmc.runtime.monitor import Monitor
 from catmc.runtime.pool import Pool
 from catmc.version import __version__
 
-_QUICK = Settings(max_rank=14, tol=1e-2, directions=16)
+_QUICK = Settings(max_rank=14, tol=1e-2, directions=16, neighbours=False)
 
 
 class Completer(OnCluster):
@@ -105,10 +105,11 @@ class Completer(OnCluster):
             stages = Checkpoint(
                 self.checkpoint, self.checkpoint_every, data, start, options, monitor
             )
-        if blend.suits(cells) and not self.quick:  # a warm start has seen the cells to be held out
+        if blend.suits(data) and not self.quick:  # a warm start has seen the cells to be held out
             solution = blend.solve(data, settings, seed, pool, monitor, stages)
         else:
             solution = local.solve(data, start, settings, seed, pool, monitor, stages)
+            solution = blend.within_forms(solution, data, pool)
         stages.remove()
         warn_if_cramped(solution.report.rank, settings.max_rank, wanted)
         return solution

@@ -1,4 +1,4 @@
-"""Which cells are fitted and which are scored: a holdout, k folds, or the user's test set."""
+"""Which cells are fitted and which are scored: cells like the holes, random ones, or a test set."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from catmc.data import splitting
+from catmc.data.cells import Cells
+from catmc.data.gaps import count_untested, describe_untested
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
+from catmc.estimators import numeric
 from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable, reread_table
 from catmc.schema.observations import Observations, as_observations
@@ -18,6 +21,7 @@ DEFAULT_HOLDOUT = 0.2
 MAX_FOLDS = 100
 # Up to this many cells the default is five folds: one holdout would leave too few per column.
 _SMALL = 50_000
+_SHAPED_SHARE = 0.1  # hidden in each default fit of a table with holes; more would lower the scores
 
 Data = EncodedTable | Observations
 
@@ -31,6 +35,8 @@ class Split(NamedTuple):
     truth: Array
     new_rows: Data | None = None  # if given, `rows` are positions here, and are folded in
     listed: Observations | None = None  # if given, position -1 - i stands for its i-th id
+    test: Observations | None = None  # for long data, the test cells in the same order
+    numbers: tuple[Array, Array, Array] | None = None  # rows, places in `numeric_names`, values
 
 
 @dataclass(frozen=True)
@@ -73,31 +79,106 @@ def choose(
         raise InputError("Give only one of test, holdout and folds.")
     if test is not None:
         return _given(data, test, rng)
-    cells = observations_of(data).cells
+    cells, holes = _known(data)
     if len(cells) < 10:
         raise InputError(f"There are {len(cells)} observed cells, too few to hold any out.")
-    if folds is None and (holdout is not None or len(cells) > _SMALL):
-        share = DEFAULT_HOLDOUT if holdout is None else holdout
-        if not 0 < share < 1:
-            raise InputError(f"holdout is {share}; give a share between 0 and 1, such as 0.2.")
-        held = splitting.random_cells(
-            len(cells), min(max(round(share * len(cells)), 1), len(cells) - 1), rng
-        )
+    if holdout is not None and not 0 < holdout < 1:
+        raise InputError(f"holdout is {holdout}; give a share between 0 and 1, such as 0.2.")
+    most = min(MAX_FOLDS, len(cells))
+    if folds is not None and not 2 <= folds <= most:
+        raise InputError(f"folds is {folds}; give a number from 2 to {most}.")
+    count = folds or (1 if holdout is not None or len(cells) > _SMALL else 5)
+    if kind == "auto" and (sampler := splitting.HoleSampler.of(cells, holes, rng)):
+        assert isinstance(data, EncodedTable)
+        share = 1 / folds if folds else holdout or _SHAPED_SHARE
+        protocol = _like_holes(data, cells, sampler, share, count, rng)
+        if holes is not None and (untested := count_untested(cells.codes(), holes)):
+            return replace(protocol, notes=(*protocol.notes, describe_untested(untested)))
+        return protocol
+    if count == 1:
+        share = holdout or DEFAULT_HOLDOUT
+        held = splitting.random_cells(len(cells), _count(share, cells), rng)
         description = f"{100 * share:g}% of the observed cells, held out at random"
-        return Protocol(description, 1, iter([_hide(data, held)]))
-    count, most = 5 if folds is None else folds, min(MAX_FOLDS, len(cells))
-    if not 2 <= count <= most:
-        raise InputError(f"folds is {count}; give a number from 2 to {most}.")
+        return Protocol(description, 1, iter([_split(data, cells, held)]))
     fold = splitting.random_folds(len(cells), count, rng)
-    splits = (_hide(data, fold == number) for number in range(count))
+    splits = (_split(data, cells, fold == number) for number in range(count))
     return Protocol(f"every observed cell, held out in one of {count} folds", count, splits)
 
 
-def _hide(data: Data, held: Array) -> Split:
+def hide(data: Data, held: Array) -> Split:
+    """Return the split that tests the marked cells of the data's observations."""
     observations = observations_of(data)
     kept = observations.select(~held)
-    train = replace(data, observations=kept) if isinstance(data, EncodedTable) else kept
-    return Split(train, *observations.cells.select(held).triples())
+    if isinstance(data, EncodedTable):
+        return Split(replace(data, observations=kept), *observations.cells.select(held).triples())
+    test = observations.select(held)
+    return Split(kept, *test.cells.triples(), test=test)
+
+
+def _count(share: float, cells: Cells) -> int:
+    return max(min(round(share * len(cells)), len(cells) - 1), 1)
+
+
+def _fillable(table: EncodedTable) -> Array:
+    """Mark the numeric columns whose holes are filled."""
+    specs = [table.schema[name] for name in table.numeric_names]
+    return np.array([spec.kind == "numeric" and bool(spec.fill) for spec in specs], bool)
+
+
+def _known(data: Data) -> tuple[Cells, Array | None]:
+    """Return the cells that can be hidden, numbers after categories, and a table's holes."""
+    if not isinstance(data, EncodedTable):
+        return data.cells, None
+    table = replace(data, numeric=np.where(_fillable(data), data.numeric, np.nan))
+    dataset = numeric.dataset_of(table, numeric.bin_edges(table))
+    return dataset.cells, dataset.holes
+
+
+def _split(data: Data, cells: Cells, held: Array, scored: Array | None = None) -> Split:
+    """Hide the `held` ones among the `_known` cells, and test those that are `scored`."""
+    if not isinstance(data, EncodedTable):
+        return hide(data, held)
+    scored = held if scored is None else scored
+    rows, columns, truth = cells.triples()
+    places = columns - data.observations.shape[1]
+    named, hidden, tested = scored & (places < 0), held & (places >= 0), scored & (places >= 0)
+    values = data.numeric.copy()
+    values[rows[hidden], places[hidden]] = np.nan
+    train = replace(data, observations=data.observations.select(~held[places < 0]), numeric=values)
+    where = rows[tested], places[tested]
+    numbers = (*where, data.numeric[where]) if tested.any() else None
+    return Split(train, rows[named], columns[named], truth[named], numbers=numbers)
+
+
+def _like_holes(
+    table: EncodedTable,
+    cells: Cells,
+    sampler: splitting.HoleSampler,
+    share: float,
+    count: int,
+    rng: np.random.Generator,
+) -> Protocol:
+    """Hide cells in the shape of the table's holes, `count` times. No cell is scored twice."""
+    columns, width = cells.by_row.indices, table.observations.shape[1]
+    draws, done = [], np.zeros(len(cells), bool)
+    for _ in range(count):
+        held = sampler.draw(_count(share, cells))
+        if not held[columns < width].any():  # only numbers have holes
+            held |= splitting.random_cells(len(cells), _count(share, cells), rng) & (
+                columns < width
+            )
+        if (scored := held & ~done).any():
+            draws.append((held, scored))
+        done |= held
+    description = "observed cells, held out in the shape of the table's own holes"
+    description += f" in {len(draws)} fits" * (len(draws) > 1)
+    notes: tuple[str, ...] = ()
+    if unscored := width - len(np.unique(columns[done & (columns < width)])):
+        notes += (
+            f"Columns with few holes or none are not scored ({unscored:,} of {width:,}). The "
+            "random split scores them all.",
+        )
+    return Protocol(description, len(draws), (_split(table, cells, *one) for one in draws), notes)
 
 
 def _given(data: Data, test: Any, rng: np.random.Generator) -> Protocol:
@@ -108,26 +189,28 @@ def _given(data: Data, test: Any, rng: np.random.Generator) -> Protocol:
         raise InputError("For long data, give the test cells as Observations or a sparse matrix.")
     table = test if isinstance(test, EncodedTable) else reread_table(test, data.schema)
     known, theirs = data.observations.cells.codes(), table.observations.cells
-    if not len(theirs):
+    if not table.has_cells:
         raise InputError("The test table has no cell with one of its column's categories.")
     unknown = int((~table.holes).sum()) - len(theirs)
     notes = _left_out(unknown, "hold a label that the data never shows")
     rows, columns, truth = theirs.triples()
     if theirs.shape == known.shape:
         before = known[rows, columns]
-        seen = before >= 0
-        if (before != truth)[seen].sum() <= 0.01 * seen.sum():
-            if seen.all():
+        seen, both = before >= 0, np.isfinite(data.numeric + table.numeric)
+        differing = (before != truth)[seen].sum()
+        differing += (~np.isclose(data.numeric[both], table.numeric[both], 1e-4)).sum()
+        if differing <= 0.01 * (seen.sum() + both.sum()):
+            where = np.nonzero(data.numeric_holes & np.isfinite(table.numeric) & _fillable(data))
+            numbers = (where[0], where[1], table.numeric[where]) if len(where[0]) else None
+            if seen.all() and numbers is None:
                 raise InputError(
                     "Every cell of the test table is also in the data, so none can test the fit. "
                     "Give a table that knows some of the holes, or one of other rows."
                 )
-            split = Split(data, rows[~seen], columns[~seen], truth[~seen])
+            split = Split(data, rows[~seen], columns[~seen], truth[~seen], numbers=numbers)
             return Protocol("the holes whose values the test table knows", 1, iter([split]), notes)
-    hidden = _hide(
-        table,
-        splitting.random_cells(len(theirs), max(1, round(DEFAULT_HOLDOUT * len(theirs))), rng),
-    )
+    own, _ = _known(table)
+    hidden = _split(table, own, splitting.random_cells(len(own), _count(DEFAULT_HOLDOUT, own), rng))
     split = hidden._replace(train=data, new_rows=hidden.train)
     description = f"{DEFAULT_HOLDOUT:.0%} of the test table's cells, its rows being new to the fit"
     return Protocol(description, 1, iter([split]), notes)
@@ -152,7 +235,8 @@ def _listed(data: Data, test: Observations) -> Protocol:
     keys = seen_rows * np.int64(fitted.shape[1]) + seen_columns
     wanted = np.where((rows < 0) | (columns < 0), -1, rows * np.int64(fitted.shape[1]) + columns)
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    repeated = keys[places] == wanted
+    # With times, a cell may be observed again.
+    repeated = (keys[places] == wanted) & (getattr(fitted, "times", None) is None)
     clashes = np.flatnonzero(repeated & (seen_codes[places] != truth))
     if table and len(clashes):
         row, column = (
@@ -178,7 +262,8 @@ def _listed(data: Data, test: Observations) -> Protocol:
     # Unseen ids stay distinct: standard errors go by row, and features may make an id known.
     columns = np.where(columns < 0, -1 - own_columns, columns)
     rows = np.where(rows < 0, -1 - own_rows, rows)
-    split = Split(data, rows[keep], columns[keep], truth[keep], listed=test)
+    own = None if table else test.select(keep)
+    split = Split(data, rows[keep], columns[keep], truth[keep], listed=test, test=own)
     return Protocol("those of the test set", 1, iter([split]), notes)
 
 

@@ -45,12 +45,16 @@ def conformity(probabilities: Array, ordered: Array) -> Array:
     return result
 
 
-def sets(probabilities: Array, ordered: Array, calibration: Array, level: float) -> Array:
-    """(cells, width) which categories are in the split-conformal set at `level`.
+def threshold(calibration: Array, level: float) -> float:
+    """Return the split-conformal threshold at `level`.
 
     `calibration` is the sorted conformity of the true category on held-out cells.
     """
     level = share("level", level, 0.9)
     misses = math.floor((len(calibration) + 1) * (1 - level) + 1e-9)
-    threshold = calibration[misses - 1] if misses else np.finfo(float).tiny
-    return np.asarray(conformity(probabilities, ordered) >= threshold)
+    return float(calibration[misses - 1] if misses else np.finfo(float).tiny)
+
+
+def sets(probabilities: Array, ordered: Array, calibration: Array, level: float) -> Array:
+    """Mark the (cells, width) categories in each set, with one `threshold` for all cells."""
+    return np.asarray(conformity(probabilities, ordered) >= threshold(calibration, level))

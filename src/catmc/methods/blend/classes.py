@@ -23,9 +23,12 @@ from catmc.runtime.record import Fields, Record
 _BLOCK = 128  # rows whose memberships stay in the cache together
 _STEPS = 14
 _FINAL_STEPS = 2
-_MOST_COLUMNS = 300  # beyond which no few classes can describe a row
+_PILOT_FROM = 200  # columns, from which classes seldom help, and are first tried briefly
+_PILOT_STEPS = 4
 _MOST_FITS = 6
-_BUDGET = 4e5  # cells times fits
+_BUDGET = 4e5  # cells times fits; a category counts as `_CATEGORY_COST` cells
+_CATEGORY_COST = 30
+_MOST_SHARES = 1 << 23  # categories times the classes of one fit
 _ROWS_PER_CLASS = 8
 
 
@@ -58,13 +61,15 @@ class Classes:
     @classmethod
     def learners(cls, table: Table, rng: np.random.Generator, pool: Pool) -> list[Learner]:
         rows, columns = table.codes.shape
-        if columns > _MOST_COLUMNS:
-            return []
-        fits = int(np.clip(_BUDGET / table.cells, 1, _MOST_FITS))
-        most = int(np.clip(rows // (_ROWS_PER_CLASS * WIDTH), 2, 8))  # in sets of WIDTH classes
+        fits = int(
+            np.clip(_BUDGET / (table.cells + _CATEGORY_COST * len(table.base)), 1, _MOST_FITS)
+        )
+        room = min(rows // _ROWS_PER_CLASS, _MOST_SHARES // len(table.base))
+        most = int(np.clip(room // WIDTH, 2, 8))  # in sets of WIDTH classes
+        tried = np.arange(columns) if columns >= _PILOT_FROM else None
         fine, coarse = [WIDTH * most, WIDTH * (most // 2 + 1)] * fits, [WIDTH] * 2 * fits
         return [
-            ClassLearner(sizes, smoothing, lean, *rng.spawn(1))
+            ClassLearner(sizes, smoothing, lean, rng.spawn(1)[0], tried)
             for sizes, smoothing, lean in ((fine, 0.4, 0.6), (fine, 0.4, 0.02), (coarse, 2.0, 0.3))
         ]
 
@@ -186,13 +191,27 @@ class ClassLearner(Learner):
     """
 
     def __init__(
-        self, sizes: list[int], smoothing: float, lean: float, rng: np.random.Generator
+        self,
+        sizes: list[int],
+        smoothing: float,
+        lean: float,
+        rng: np.random.Generator,
+        tried: Array | None = None,
+        steps: int = _STEPS,
     ) -> None:
         self.sizes, self.smoothing, self.lean, self.rng = sizes, smoothing, lean, rng
+        self.tried, self.steps = tried, steps
+
+    def pilot(self) -> tuple[Learner, Array] | None:
+        """Return a learner of one short fit, if there are columns to be `tried` first."""
+        if self.tried is None:
+            return None
+        sizes, rng = self.sizes[1:2], self.rng.spawn(1)[0]
+        return ClassLearner(sizes, self.smoothing, self.lean, rng, None, _PILOT_STEPS), self.tried
 
     def first(self, table: Table) -> Classes:
         marks = Marks.of(table.codes, table.layout.starts)
-        self.classes = self._improve(self._seeded(table), table, marks, _STEPS)
+        self.classes = self._improve(self._seeded(table), table, marks, self.steps)
         return self.classes
 
     def final(self, table: Table) -> Classes:

@@ -2,97 +2,151 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from catmc.data import splitting
 from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
-from catmc.methods.blend.member import Learner, Member, RowValues, Table, ask, memory_of, recall
-from catmc.methods.blend.members import MEMBERS
-from catmc.methods.blend.model import Blend, lift
-from catmc.methods.blend.weights import pooled, weigh
-from catmc.methods.factors import local
+from catmc.data.gaps import Forms
+from catmc.methods import ragged
+from catmc.methods.blend.member import Member, RowValues
+from catmc.methods.blend.model import Blend
+from catmc.methods.blend.trial import Fold, Trials
+from catmc.methods.blend.trust import with_forms
+from catmc.methods.blend.weights import Evidence, mend_ties, weigh
 from catmc.methods.factors.checkpoint import Stages
 from catmc.methods.factors.fit import MESSAGES, FactorFit, Settings
 from catmc.methods.factors.model import FactorModel
 from catmc.methods.frequencies import FrequencyModel
 from catmc.methods.ordering import category_positions
-from catmc.methods.scores import log_loss
 from catmc.methods.solution import FitReport, Solution, ValidationPredictions
 from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Monitor
 from catmc.runtime.pool import Pool
 
-_DENSE = 0.15  # the share of cells observed, from which rows can be read as whole vectors
-_MOST_ROWS = 50_000  # that members other than the factors learn from
-_FIRST_RANK = 14
-_PILOT_WEIGHT = 0.25  # that a costly member's pilot must earn beside the factors
-_MAX_LOSS_RATIO = 1.15  # times the best member's loss, at which a higher rank is not tried
+_LEAST_CELLS = 20
+# Members read rows as whole vectors. A table is held that way already; long data must be this
+# dense, or on an ordered scale, where the factors alone do nearly as well, this dense.
+_DENSE, _DENSE_RATINGS = 0.02, 0.15
+_NARROW = 100  # columns of long data, up to which the lower density applies
 
 
-def suits(cells: Cells) -> bool:
-    rows, columns = cells.shape
-    return columns > 1 and len(cells) >= max(_DENSE * rows * columns, 20)
-
-
-class _Fold(NamedTuple):
-    factors: FactorFit
-    learners: list[Learner]
-    probabilities: Array  # (held-out cells, 1 + members, width)
-    base: Array  # (held-out cells, width)
+def suits(data: Dataset) -> bool:
+    """Say whether the data gets a blend, and not the factors alone."""
+    cells, (rows, columns) = data.cells, data.cells.shape
+    ratings = columns > _NARROW or (len(cells.layout.levels) == 1 and cells.layout.ordered[0])
+    density = 0 if data.holes is not None else _DENSE_RATINGS if ratings else _DENSE
+    return columns > 1 and len(cells) >= max(density * rows * columns, _LEAST_CELLS)
 
 
 def solve(
     data: Dataset, settings: Settings, seed: int, pool: Pool, monitor: Monitor, stages: Stages
 ) -> Solution:
-    """Fit the members, weight them on held-out cells, and refit the useful ones on every cell."""
-    cells = data.cells
+    """Fit the members, weight them on held-out cells, and refit the useful ones on every cell.
+
+    Repeated rows are fitted once, since their copies are no further evidence.
+    """
     if settings.link == "auto":  # the other members are all multinomial, so this one adds more
         settings = replace(settings, link="cumulative")
     rng = np.random.default_rng(seed)
-    picks = splitting.validation_folds(data, rng)
-    positions = category_positions(cells)  # once, so that every fold gets the same members
-    folds: list[_Fold] = []
-    kept = stages if len(picks) == 1 else Stages()  # a table small enough for folds takes a second
-    for places in picks:
-        held = splitting.marks(len(cells), places)
-        folds.append(_try(data, held, positions, settings, seed, rng, pool, monitor, kept))
-        if monitor.stop:
+    fitted, held, rows = splitting.validation_folds(data, rng)
+    kept = stages if len(held) == 1 else Stages()  # a table small enough for folds takes a second
+    positions = category_positions(fitted.cells)
+    trials = Trials(fitted, positions, settings, seed, rng, pool, monitor, kept)
+    blend, report, trial = _solve(trials, held)
+    if rows is not None:
+        tested, columns, truth = trial.cells.triples()
+        cells = Cells.from_triples(rows[tested], columns, truth, data.cells.shape[0], blend.layout)
+        blend, trial = blend.fold_in(data, pool), replace(trial, cells=cells)
+    return Solution(blend, _ending(report, monitor), trial)
+
+
+def within_forms(solution: Solution, data: Dataset, pool: Pool) -> Solution:
+    """Make the factors alone as wary as a blend is of columns that were never seen together."""
+    if data.holes is None or (forms := Forms.find(data.cells.codes())) is None:
+        return solution
+    assert isinstance(solution.model, FactorModel)
+    alone = _blend(data, solution.model, (), np.ones((data.cells.shape[1], 1)))
+    return solution._replace(model=with_forms(alone, forms, data.holes, pool))
+
+
+def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, ValidationPredictions]:
+    data, stages = trials.data, trials.stages
+    folds: list[Fold] = []
+    for marked in held:
+        folds.append(trials.fold(marked, list(folds[0].learners) if folds else None))
+        if trials.monitor.stop:
             break
-
-    places = np.concatenate(picks[: len(folds)])
+    places, numbers, evidence = _joined(folds)
+    weights = _weights(data, evidence)
+    ties, probabilities = mend_ties(evidence, evidence.pooled(weights))
     order = np.argsort(places)
-    held[places] = True
-    tested = cells.select(held)
-    _, columns, truth = tested.triples()
-    base = np.vstack([fold.base for fold in folds])[order]
-    probabilities = np.vstack([fold.probabilities for fold in folds])[order]
-    lifts = lift(probabilities, base[:, None]).astype(np.float32)
-    weights = weigh(lifts, base, truth, columns, cells.shape[1])
-    trial = ValidationPredictions(tested, pooled(lifts, base, weights[columns]))
+    trial = ValidationPredictions(
+        data.cells.select(splitting.marks(len(data.cells), places)),
+        probabilities[ragged.entries(evidence.starts[order], evidence.levels[order])],
+        numbers[order],
+    )
 
-    factors, learners = folds[-1][:2]
-    del folds
+    factors, learners = folds[-1].factors, list(folds[-1].learners.values())
+    del folds, evidence
     used = np.count_nonzero(weights, axis=0) > 0
     used[0] |= data.row_features is not None or data.column_features is not None
-    model, report = kept.stage("factors", factors.finish if used[0] else partial(_dropped, factors))
-    kept.follow(None)
+    model, report = stages.stage(
+        "factors", factors.finish if used[0] else partial(_dropped, factors)
+    )
+    stages.follow(None)
     del factors
-    monitor.report("Refitting with every cell", 0.0)
-    values, frequencies = RowValues.of(data), FrequencyModel.fit(cells)
-    table = _table(values, positions, frequencies, rng, monitor)
+    trials.monitor.report("Refitting with every cell", 0.0)
     chosen = [learner for learner, keep in zip(learners, used[1:], strict=True) if keep]
+    used[0] = True
+    blend = _blend(data, model, (), weights[:, used])
+    table = trials.table(blend.table, blend.frequencies)
 
     def final(number: int) -> Member:
-        return kept.stage(f"final {number}", partial(chosen[number].final, table))
+        return stages.stage(f"final {number}", partial(chosen[number].final, table))
 
-    members = tuple(pool.map(final, range(len(chosen))))
-    used[0] = True
+    blend = replace(blend, members=tuple(trials.pool.map(final, range(len(chosen)))), ties=ties)
+    return with_forms(blend, Forms.find(blend.table.codes), data.holes, trials.pool), report, trial
+
+
+def _weights(data: Dataset, evidence: Evidence) -> Array:
+    """Weigh the members for columns of categories and for levels of numbers, apart."""
+    count = data.cells.shape[1]
+    filled = np.ones(count, bool) if data.holes is None else data.holes.sum(axis=0) > 0
+    if data.numbers is None:
+        return weigh(evidence, filled)
+    numeric = np.arange(count) >= count - data.numbers.shape[1]
+    weights = np.zeros((count, len(evidence.lifts)))
+    for kind in (numeric, ~numeric):
+        if kind.any():
+            cells = np.flatnonzero(kind[evidence.columns])
+            weights[kind] = weigh(evidence.take(cells) if len(cells) else evidence, filled)[kind]
+    return weights
+
+
+def _blend(
+    data: Dataset, factors: FactorModel | None, members: tuple[Member, ...], weights: Array
+) -> Blend:
+    values, frequencies = RowValues.of(data), FrequencyModel.fit(data.cells)
     empty = np.append(values.codes.max(axis=0) < 0, True)
-    blend = Blend(cells.layout, values, frequencies, model, members, weights[:, used], empty)
-    return Solution(blend, _ending(report, monitor), trial)
+    given = data.row_features
+    return Blend(
+        values.layout, values, frequencies, factors, members, weights, empty, row_features=given
+    )
+
+
+def _joined(folds: list[Fold]) -> tuple[Array, Array, Evidence]:
+    """Return the folds' cells, each once, with the fold that each is from, and the evidence."""
+    numbers = np.repeat(np.arange(len(folds)), [len(fold.places) for fold in folds])
+    if len(folds) == 1:
+        return folds[0].places, numbers, folds[0].evidence
+    places = np.concatenate([fold.places for fold in folds])
+    names = "columns", "levels", "truth", "base", "lifts"
+    every = Evidence(*(np.hstack([getattr(f.evidence, name) for f in folds]) for name in names))
+    firsts = np.unique(places, return_index=True)[1]
+    firsts = firsts[np.argsort(every.columns[firsts], kind="stable")]
+    return places[firsts], numbers[firsts], every.take(firsts)
 
 
 def _dropped(factors: FactorFit) -> tuple[FactorModel | None, FitReport]:
@@ -102,74 +156,3 @@ def _dropped(factors: FactorFit) -> tuple[FactorModel | None, FitReport]:
 def _ending(report: FitReport, monitor: Monitor) -> FitReport:
     status = monitor.stop
     return report if status is None else replace(report, status=status, message=MESSAGES[status])
-
-
-def _try(
-    data: Dataset,
-    held: Array,
-    positions: list[Array | None],
-    settings: Settings,
-    seed: int,
-    rng: np.random.Generator,
-    pool: Pool,
-    monitor: Monitor,
-    stages: Stages,
-) -> _Fold:
-    """Fit every member without the marked cells, and predict them."""
-    kept, layout = data.select(~held), data.cells.layout
-    rows, columns, truth = data.cells.select(held).triples()
-    values, frequencies = RowValues.of(kept), FrequencyModel.fit(kept.cells)
-    base = frequencies.probabilities(columns)
-    table = _table(values, positions, frequencies, rng, monitor)
-    learners = [learner for kind in MEMBERS for learner in kind.learners(table, rng, pool)]
-    del kept
-    distinct, lines = np.unique(rows, return_inverse=True)
-    values = values.take(distinct)
-    modest = replace(settings, max_rank=min(settings.max_rank, _FIRST_RANK))
-    factors = local.begin(data, None, held, modest, seed, pool, monitor, stages)
-    own = stages.stage("modest trial", factors.trial)
-    monitor.report("Fitting classes and regressions", 0.0)
-
-    def probabilities(learner: Learner) -> Array:
-        return ask(learner.first(table), values, lines, columns, layout.width)
-
-    def promising(learner: Learner) -> bool:
-        if (found := learner.pilot()) is None:
-            return True
-        pilot, some = found[0], np.isin(columns, found[1])
-        lifts = lift(
-            np.stack([own, stages.stage("pilot", partial(probabilities, pilot))], 1), base[:, None]
-        )
-        weights = weigh(lifts[some], base[some], truth[some], 0 * columns[some], 1)
-        return bool(weights[0, 1] >= _PILOT_WEIGHT)
-
-    def attempt(number: int) -> Array:
-        learner = learners[number]
-        found, memory = stages.stage(
-            f"first {number}", lambda: (probabilities(learner), memory_of(learner))
-        )
-        recall(learner, memory)
-        return found
-
-    learners = list(filter(promising, learners))
-    others = pool.map(attempt, range(len(learners)))
-    if all(log_loss(own, truth) < _MAX_LOSS_RATIO * log_loss(other, truth) for other in others):
-        factors.settings = settings
-        own = stages.stage("trial", factors.trial)
-    return _Fold(factors, learners, np.stack([own, *others], axis=1, dtype=np.float32), base)
-
-
-def _table(
-    values: RowValues,
-    positions: list[Array | None],
-    frequencies: FrequencyModel,
-    rng: np.random.Generator,
-    monitor: Monitor,
-) -> Table:
-    if len(values.codes) > _MOST_ROWS:
-        values = values.take(np.sort(rng.choice(len(values.codes), _MOST_ROWS, replace=False)))
-    shares = frequencies.shares[:-1]
-    base, cells = shares[shares > 0].astype(np.float32), int((values.codes >= 0).sum())
-    return Table(
-        **vars(values), positions=positions, base=base, cells=cells, stopped=lambda: monitor.stop
-    )

@@ -28,6 +28,8 @@ _DRAW_SWEEPS = 2
 _RIDGE = 4.0  # rows' worth of independence between the columns
 MOST_COLUMNS = 1000  # in a panel
 _PILOT_FROM = 5 * MOST_COLUMNS  # columns, from which the fit is first tried on a few
+_PILOT_RUNS, _PILOT_SHARE = 4, 0.2  # runs of neighbouring columns, and their share of all
+_SPARSE_PILOT_FROM = 2e8  # holes times columns, likewise, in a table that is mostly holes
 NO_NOISE = np.zeros(0, np.float32)
 
 
@@ -83,7 +85,11 @@ class Linear:
                 line[: len(found)] = found
         lines = lines[table.layout.column_scale]
         ordered = np.flatnonzero(lines.any(axis=1))
-        return [LinearLearner(ordered, lines[ordered], *rng.spawn(1))] if len(ordered) > 1 else []
+        holes = table.codes.size - table.cells
+        sparse = holes > 3 * table.cells and holes * len(ordered) > _SPARSE_PILOT_FROM
+        costly = sparse or len(ordered) >= _PILOT_FROM
+        learner = LinearLearner(ordered, lines[ordered], costly, *rng.spawn(1))
+        return [learner] if len(ordered) > 1 else []
 
     def predict(self, table: RowValues, rows: Array, columns: Array, out: Array) -> None:
         """Each cell's probabilities given the rest of its row; uniform outside the panels."""
@@ -97,7 +103,7 @@ class Linear:
                 panel.relax(values, holes, self.sweeps)
                 places, means = places[inside], np.empty(len(inside), np.float32)
                 _conditional_means(panel.precision, values, rows[inside], places, means)
-                gaps = panel.positions[places] - means[:, None]
+                gaps = panel.positions[places, : out.shape[1]] - means[:, None]
                 squares = gaps**2 * panel.precision[places, places][:, None]
                 out[inside] *= (1 + squares / self.tails) ** (-(self.tails + 1) / 2)
         out /= out.sum(axis=1, keepdims=True)
@@ -136,17 +142,20 @@ class LinearLearner(Learner):
     `positions` is (columns, width): each category's place on its line, for `columns`.
     """
 
-    def __init__(self, columns: Array, positions: Array, rng: np.random.Generator) -> None:
-        self.columns, self.positions, self.rng = columns, positions, rng
+    def __init__(
+        self, columns: Array, positions: Array, costly: bool, rng: np.random.Generator
+    ) -> None:
+        self.columns, self.positions, self.costly, self.rng = columns, positions, costly, rng
 
     def pilot(self) -> tuple[Learner, Array] | None:
-        """A learner of the middle two panels, which says cheaply whether the rest are worth it."""
-        if len(self.columns) < _PILOT_FROM:
+        """Return a learner of a few runs of columns, spread over the table."""
+        if not self.costly:
             return None
-        middle = len(self.columns) // 2
-        part = slice(max(middle - MOST_COLUMNS, 0), middle + MOST_COLUMNS)
+        runs = np.array_split(np.arange(len(self.columns)), _PILOT_RUNS)
+        length = int(np.clip(_PILOT_SHARE * len(runs[0]), 64, MOST_COLUMNS // 2))
+        part = np.concatenate([run[max(len(run) - length, 0) // 2 :][:length] for run in runs])
         columns = self.columns[part]
-        return LinearLearner(columns, self.positions[part], *self.rng.spawn(1)), columns
+        return LinearLearner(columns, self.positions[part], False, *self.rng.spawn(1)), columns
 
     def first(self, table: Table) -> Linear:
         count = -(-len(self.columns) // min(MOST_COLUMNS, max(len(table.codes) // 2, 32)))

@@ -37,6 +37,13 @@ class RowValues:
             numbers[rows >= 0] = self.numbers[rows[rows >= 0]]
         return RowValues(codes, self.layout, numbers=numbers)
 
+    def without(self, columns: Array) -> "RowValues":
+        """Return the rows with a hole in each of the marked columns."""
+        numbers = self.numbers
+        if numbers is not None:
+            numbers = np.where(columns[len(columns) - numbers.shape[1] :], np.nan, numbers)
+        return RowValues(np.where(columns, np.int16(-1), self.codes), self.layout, numbers=numbers)
+
 
 @dataclass(frozen=True, eq=False)
 class Table(RowValues):
@@ -56,7 +63,8 @@ class Member(Protocol):
     def predict(self, table: RowValues, rows: Array, columns: Array, out: Array) -> None:
         """Write each cell's probabilities, given the rest of its row, into the zeroed `out`.
 
-        `rows` are int32 positions in `table`, and the cells come grouped by row.
+        `rows` are int32 positions in `table`, and the cells come grouped by row. `out` is as
+        wide as the asked columns, which may be narrower than the table's widest.
         """
 
     def record(self) -> Fields: ...

@@ -46,7 +46,8 @@ _KEPT = 1 - 0.7 * _DROP  # a sparser row is read with larger weights, so not qui
 _VISITS = 4e6  # cells visited in a full run, within the limits on epochs
 _MOST_EPOCHS = 25
 _MOST_PAIRS = 4096  # of categories, in one column-to-column table
-_MOST_CATEGORIES = 20_000
+_FULL_SIZE_CATEGORIES = 20_000  # beyond which the layer and the neighbours shrink in proportion
+_CELL_COST = 16  # the levels of a cell that counts as one visit
 _NEIGHBOURS = 12
 
 
@@ -93,10 +94,10 @@ class NetworkMember:
 
     @classmethod
     def learners(cls, table: Table, rng: np.random.Generator, pool: Pool) -> list[Learner]:
-        if len(table.base) > _MOST_CATEGORIES:
-            return []
-        neighbours = nearest_columns(table.codes, table.layout, _NEIGHBOURS, pool)
-        return [NetworkLearner(affordable(table.layout, neighbours), *rng.spawn(1))]
+        share = np.clip(_FULL_SIZE_CATEGORIES / len(table.base), 0.25, 1)
+        neighbours = nearest_columns(table.codes, table.layout, round(share * _NEIGHBOURS), pool)
+        size = lanes.padded(int(share * _SIZE))
+        return [NetworkLearner(affordable(table.layout, neighbours), size, *rng.spawn(1))]
 
 
 @helper
@@ -188,13 +189,13 @@ class NetworkLearner(Learner):
     What it learns is added to the columns' own log shares, towards which it decays.
     """
 
-    def __init__(self, neighbours: Array, rng: np.random.Generator) -> None:
-        self.neighbours, self.rng = neighbours, rng
+    def __init__(self, neighbours: Array, size: int, rng: np.random.Generator) -> None:
+        self.neighbours, self.size, self.rng = neighbours, size, rng
 
     def first(self, table: Table) -> NetworkMember:
         layout, count = table.layout, len(table.base)
         self.wiring, length = wire(layout, self.neighbours)
-        self.shape = (2 * count + 1, _SIZE)
+        self.shape = (2 * count + 1, self.size)
         # The weights, their gradient, Adam's two moments, and what the weights decay towards.
         self.arrays = lanes.zeros(5, math.prod(self.shape) + length)
         column = np.repeat(np.arange(len(layout.column_scale)), layout.column_levels)
@@ -202,7 +203,7 @@ class NetworkLearner(Learner):
         self._view(4).direct[places] = np.log(table.base)
         self.arrays[0] = self.arrays[4]
         spread = 0.5 / math.sqrt(len(layout.column_scale))
-        self._view(0).factors[:count] = spread * self.rng.standard_normal((count, _SIZE))
+        self._view(0).factors[:count] = spread * self.rng.standard_normal((count, self.size))
         self.steps = 0
         return self._train(table, 1.0)
 
@@ -217,7 +218,9 @@ class NetworkLearner(Learner):
     def _train(self, table: Table, share: float) -> NetworkMember:
         """`share` of the full run, whose rate is flat for the first half and then falls to 0."""
         rows = len(table.codes)
-        epochs = int(np.clip(_VISITS / max(table.cells, 1), 4, _MOST_EPOCHS))
+        costs = np.maximum(table.layout.column_levels / _CELL_COST, 1)
+        visits = np.count_nonzero(table.codes >= 0, axis=0) @ costs
+        epochs = int(np.clip(_VISITS / max(visits, 1), 4, _MOST_EPOCHS))
         batch = int(np.clip(rows // 40, 16, 128))
         weights, decay = self._view(0), _DECAY * batch / rows
         for epoch in range(epochs - round(share * epochs), epochs):

@@ -1,65 +1,158 @@
 """The members' weights, by maximum likelihood on held-out cells."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
-from catmc.methods.blend.model import tilted
-from catmc.methods.scores import of_truth
+from catmc.methods import ragged
+from catmc.methods.blend.model import LEAST_LOG, tie_terms
+from catmc.runtime.compressed import pointers_of
 from catmc.runtime.jit import Array
 
 _LEAST = 0.04  # a member with less weight is not worth its time
 _SHARED_PRECISION = 12.0  # of the prior on the weights that all columns share
 _COLUMN_PRECISION = 250.0  # of the prior on each column's departure from them
+_TIE_EVIDENCE = 4.0  # nats that the correction of near-ties must gain
+_FLATTEST = 0.9  # of that correction; at 1 it would reorder categories
 
 
-def weigh(lifts: Array, base: Array, truth: Array, columns: Array, count: int) -> Array:
-    """(count, members) weights for `lifts` of shape (cells, members, width); 0 drops a member."""
-    used = np.arange(lifts.shape[1])
-    together = np.zeros(len(truth), np.int64)
-    centre = np.full((1, len(used)), 0.8 / len(used))
-    result = np.zeros((count, len(used)))
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the members say of held-out cells, with the cells' categories end to end."""
+
+    columns: Array  # (cells,) in rising order
+    levels: Array  # (cells,)
+    truth: Array  # (cells,)
+    base: Array  # (categories,) float32 log probabilities, which the lifts tilt
+    lifts: Array  # (members, categories) float32
+
+    @cached_property
+    def starts(self) -> Array:
+        return pointers_of(self.levels)[:-1]
+
+    def take(self, cells: Array) -> Self:
+        """Return the evidence on just these cells."""
+        levels = self.levels[cells]
+        own = ragged.entries(self.starts[cells], levels)
+        lifts = self.lifts.take(own, axis=1)
+        return type(self)(self.columns[cells], levels, self.truth[cells], self.base[own], lifts)
+
+    def of_members(self, members: Array) -> Self:
+        return replace(self, lifts=self.lifts[members])
+
+    def pooled(self, weights: Array) -> Array:
+        """Return the probabilities under one line of weights, or one for each column."""
+        weights = weights.astype(np.float32)
+        if len(weights) == 1:
+            logs = weights[0] @ self.lifts
+        else:
+            spans = np.bincount(self.columns, self.levels, len(weights)).astype(np.int64)
+            logs = np.einsum("mk,mk->k", weights.T.repeat(spans, axis=1), self.lifts)
+        logs -= np.maximum.reduceat(logs, self.starts).repeat(self.levels)
+        mass = np.exp(np.maximum(logs, LEAST_LOG) + self.base)
+        return np.asarray(mass / np.add.reduceat(mass, self.starts).repeat(self.levels))
+
+    def losses(self, probabilities: Array) -> Array:
+        return np.asarray(-np.log(probabilities[self.starts + self.truth] + 1e-30, dtype=float))
+
+
+def shared_weights(evidence: Evidence, centre: Array | None = None) -> Array:
+    """Return the (members,) weights that suit all columns; 0 drops a member.
+
+    The prior is around `centre`, or else around equal weights.
+    """
+    size = len(evidence.lifts)
+    centre = np.full(size, 0.8 / size) if centre is None else centre
+    used, result = np.arange(size), np.zeros(size)
+    start = centre[None]
     while len(used):
-        shared = _fit(lifts[:, used], base, truth, together, centre[:, used], _SHARED_PRECISION)
-        if shared.min() >= _LEAST:
-            centre = shared.repeat(count, axis=0)
-            result[:, used] = _fit(lifts[:, used], base, truth, columns, centre, _COLUMN_PRECISION)
+        found = _fit(evidence.of_members(used), centre[None, used], _SHARED_PRECISION, start)
+        if found.min() >= _LEAST:
+            result[used] = found[0]
             break
-        used = np.delete(used, shared.argmin())
+        used, start = np.delete(used, found.argmin()), np.delete(found, found.argmin(), axis=1)
     return result
 
 
-def pooled(lifts: Array, base: Array, weights: Array) -> Array:
-    """Probabilities, for one line of weights per cell."""
-    return tilted(base, np.einsum("cm,cmk->ck", weights.astype(np.float32), lifts))
+def weigh(evidence: Evidence, filled: Array) -> Array:
+    """Return (columns, members) weights; 0 drops a member.
+
+    The columns that are not `filled` were tested on other kinds of hole, so they have no say in
+    the others' weights. They keep a member of their own only if they hold many of the cells.
+    """
+    result = np.zeros((len(filled), len(evidence.lifts)))
+    main = filled[evidence.columns]
+    if main.all() or not main.any():
+        return _by_column(evidence, shared_weights(evidence), len(filled))
+    own, rest = (evidence.take(np.flatnonzero(part)) for part in (main, ~main))
+    shared = shared_weights(own)
+    result[filled] = _by_column(own, shared, len(filled))[filled]
+    open_ = np.flatnonzero((shared > 0) | (main.mean() < 0.75) | (not shared.any()))
+    rest = rest.of_members(open_)
+    others = _by_column(rest, shared_weights(rest, shared[open_]), len(filled))
+    result[np.ix_(~filled, open_)] = others[~filled]
+    return result
 
 
-def _fit(
-    lifts: Array, base: Array, truth: Array, groups: Array, centre: Array, precision: float
-) -> Array:
-    """Newton's method for each group's weights, halving any step that does not help."""
-    count, size = centre.shape
-    own = lifts[np.arange(len(truth)), :, truth]
+def least_loss(evidence: Evidence) -> float:
+    """Return the mean log loss of the members pooled by their shared weights."""
+    return float(evidence.losses(evidence.pooled(shared_weights(evidence)[None])).mean())
 
-    def by_group(values: Array) -> Array:
-        lines = values.reshape(len(truth), -1).T
-        sums = np.column_stack([np.bincount(groups, line, count) for line in lines])
-        return sums.reshape(count, *values.shape[1:])
 
-    weights, step, best = centre.copy(), np.zeros_like(centre), np.full(count, np.inf)
+def mend_ties(evidence: Evidence, probabilities: Array) -> tuple[Array | None, Array]:
+    """Return the weights of `tie_terms`, if they clearly help, and the probabilities with them."""
+    logs = np.log(probabilities + np.float32(1e-30))
+    below = logs - np.maximum.reduceat(logs, evidence.starts).repeat(evidence.levels)
+    informed = np.logical_or.reduceat(evidence.lifts.any(axis=0), evidence.starts)
+    terms = replace(evidence, base=logs, lifts=tie_terms(below) * informed.repeat(evidence.levels))
+    found = _fit(terms, np.zeros((1, 2)), _SHARED_PRECISION)
+    found[0, 1] = min(found[0, 1], _FLATTEST * (1 + found[0, 0]))
+    mended = terms.pooled(found)
+    if (terms.losses(probabilities) - terms.losses(mended)).sum() < _TIE_EVIDENCE:
+        return None, probabilities
+    return found[0], mended
+
+
+def _by_column(evidence: Evidence, shared: Array, count: int) -> Array:
+    result, used = np.zeros((count, len(shared))), np.flatnonzero(shared)
+    if len(used):
+        centre = np.tile(shared[used], (count, 1))
+        result[:, used] = _fit(evidence.of_members(used), centre, _COLUMN_PRECISION)
+    return result
+
+
+def _fit(evidence: Evidence, centre: Array, precision: float, start: Array | None = None) -> Array:
+    """Newton's method for one line of weights, or one a column, halving steps that do not help."""
+    (count, size), lifts, starts = centre.shape, evidence.lifts, evidence.starts
+    groups = evidence.columns if count > 1 else np.zeros_like(evidence.columns)
+    firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+    own = lifts[:, starts + evidence.truth]
+
+    def by_group(values: Array, edges: Array = firsts) -> Array:
+        sums = np.zeros((count, *values.shape[:-1]))
+        sums[groups[firsts]] = np.add.reduceat(values, edges, axis=-1).T
+        return sums
+
+    weights = (centre if start is None else start).copy()
+    step, best = np.zeros_like(centre), np.full(count, np.inf)
     for _ in range(30):
         trial = weights + step
-        probabilities = pooled(lifts, base, trial[groups]).astype(np.float32)
-        value = by_group(-np.log(of_truth(probabilities, truth)))
+        probabilities = evidence.pooled(trial)
+        value = by_group(evidence.losses(probabilities))
         value += precision * np.square(trial - centre).sum(axis=1) / 2
         better = value <= best
         weights[better], best[better] = trial[better], value[better]
-        mean = np.einsum("cmk,ck->cm", lifts, probabilities)
-        centred = lifts - mean[:, :, None]
-        curvature = by_group((centred * probabilities[:, None]) @ centred.mT) + precision * np.eye(
-            size
-        )
+        mean = np.add.reduceat(lifts * probabilities, starts, axis=1)
+        centred = (lifts - mean.repeat(evidence.levels, axis=1)) * np.sqrt(probabilities)
+        if count == 1:
+            curvature = (centred @ centred.T)[None]
+        else:
+            curvature = np.stack([by_group(centred * one, starts[firsts]) for one in centred], 1)
         slope = by_group(own - mean) - precision * (trial - centre)
-        newton = np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]
+        newton = np.linalg.solve(curvature + precision * np.eye(size), slope[:, :, None])[:, :, 0]
         step = np.where(better[:, None], newton, step / 2)
-        if np.abs(step).max() < 0.01:
-            break
+        if np.abs(step).max() < 0.02:
+            return np.asarray(weights + step * better[:, None])
     return weights

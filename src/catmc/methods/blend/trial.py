@@ -1,0 +1,183 @@
+"""One fold: every member fitted without the held-out cells, and what each says of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from catmc.data.dataset import Dataset
+from catmc.methods import ragged
+from catmc.methods.blend.member import Learner, RowValues, Table, ask, memory_of, recall
+from catmc.methods.blend.members import MEMBERS
+from catmc.methods.blend.model import ask_factors, lift
+from catmc.methods.blend.weights import Evidence, least_loss
+from catmc.methods.factors import local
+from catmc.methods.factors.checkpoint import Stages
+from catmc.methods.factors.fit import FactorFit, Settings
+from catmc.methods.frequencies import FrequencyModel
+from catmc.runtime.compressed import pointers_of
+from catmc.runtime.jit import Array
+from catmc.runtime.monitor import Monitor
+from catmc.runtime.pool import Pool
+
+_MOST_ROWS = 50_000  # that members other than the factors learn from
+_FIRST_RANK = 14
+_PILOT_GAIN = 0.004  # the share of the log loss that a costly member's pilot must save
+_MAX_LOSS_RATIO = 1.15  # times the best member's loss, at which a higher rank is not tried
+
+
+class Fold(NamedTuple):
+    factors: FactorFit
+    learners: dict[int, Learner]  # those that were fitted, by their place among all
+    places: Array  # of the held-out cells, in the order of the evidence
+    evidence: Evidence  # the factors' lifts come first
+
+
+class _Questions:
+    """Held-out cells, which each member predicts from what is left of their rows."""
+
+    def __init__(self, data: Dataset, held: Array, values: RowValues, shares: Array) -> None:
+        self.rows, self.columns, truth = data.cells.select(held).triples()
+        distinct, self.lines = np.unique(self.rows, return_inverse=True)
+        self.values, self.shares = values.take(distinct), shares
+        self.levels = values.layout.column_levels[self.columns]
+        self.cold = (self.values.codes.max(axis=1) < 0)[self.lines]
+        self.order = np.argsort(self.columns, kind="stable")
+        columns, levels = self.columns[self.order], self.levels[self.order]
+        self.starts = np.empty(len(levels), np.int64)
+        self.starts[self.order] = pointers_of(levels)[:-1]
+        base = np.log(shares.ravel()[ragged.entries(columns * np.int64(shares.shape[1]), levels)])
+        self.blank = Evidence(columns, levels, truth[self.order], base.astype(np.float32), base[:0])
+
+    def lifts(self, predict: Callable[[Array, int], Array], cells: Array) -> Array:
+        """Return the lifts of `predict(places, width)` at the marked cells, and 0 at the rest."""
+        out, asked = np.zeros(len(self.blank.base), np.float32), np.flatnonzero(cells)
+        for group in ragged.groups(ragged.width_classes(self.levels[asked])):
+            part = asked[group]
+            levels = self.levels[part]
+            width = int(levels.max())
+            lifts = lift(predict(part, width), self.shares[self.columns[part], :width])
+            out[ragged.entries(self.starts[part], levels)] = lifts[ragged.real(levels, width)]
+        return out
+
+    def evidence(self, lifts: list[Array]) -> Evidence:
+        return replace(self.blank, lifts=np.stack(lifts))
+
+    def loss(self, lifts: Array) -> float:
+        """Return the mean log loss of one member alone."""
+        alone = self.evidence([lifts])
+        return float(alone.losses(alone.pooled(np.ones((1, 1)))).mean())
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What every fold of a fit shares."""
+
+    data: Dataset
+    positions: list[Array | None]  # found once, so that every fold gets the same members
+    settings: Settings
+    seed: int
+    rng: np.random.Generator
+    pool: Pool
+    monitor: Monitor
+    stages: Stages
+
+    def table(self, values: RowValues, frequencies: FrequencyModel) -> Table:
+        """Return the rows as members learn from them."""
+        if (rows := len(values.codes)) > _MOST_ROWS:
+            values = values.take(np.sort(self.rng.choice(rows, _MOST_ROWS, replace=False)))
+        shares, monitor = frequencies.shares[:-1], self.monitor
+        return Table(
+            **vars(values),
+            positions=self.positions,
+            base=shares[shares > 0].astype(np.float32),
+            cells=int(np.count_nonzero(values.codes >= 0)),
+            stopped=lambda: monitor.stop,
+        )
+
+    def fold(self, held: Array, wanted: list[int] | None) -> Fold:
+        """Fit without the marked cells the `wanted` learners, or all that show promise."""
+        data, pool, stages, kept = self.data, self.pool, self.stages, self.data.select(~held)
+        values, frequencies = RowValues.of(kept), FrequencyModel.fit(kept.cells)
+        asked = _Questions(data, held, values, frequencies.shares)
+        table = self.table(values, frequencies)
+        del kept, values
+        learners = [one for kind in MEMBERS for one in kind.learners(table, self.rng, pool)]
+        modest = replace(self.settings, max_rank=min(self.settings.max_rank, _FIRST_RANK))
+        factors = local.begin(data, None, held, modest, self.seed, pool, self.monitor, stages)
+
+        def of_factors() -> Array:
+            model, rows, columns = factors.trial_model(), asked.rows, asked.columns
+            return asked.lifts(
+                lambda part, width: ask_factors(model, rows[part], columns[part], width),
+                ~asked.cold | (data.row_features is not None),
+            )
+
+        own = stages.stage("modest trial", of_factors)
+        self.monitor.report("Fitting classes and regressions", 0.0)
+        found = self._members(learners, wanted, table, asked, own)
+        others = list(found.values())
+        if self.settings != modest:
+            limit = asked.loss(own) / _MAX_LOSS_RATIO
+            if all(asked.loss(other) > limit for other in others):
+                factors.settings = self.settings
+                own = stages.stage("trial", of_factors)
+        chosen = {number: learners[number] for number in found}
+        places = np.flatnonzero(held)[asked.order]
+        return Fold(factors, chosen, places, asked.evidence([own, *others]))
+
+    def _members(
+        self,
+        learners: list[Learner],
+        wanted: list[int] | None,
+        table: Table,
+        asked: _Questions,
+        own: Array,
+    ) -> dict[int, Array]:
+        """Return each fitted learner's lifts. A costly one is fitted only if its pilot helps."""
+
+        def lifts(learner: Learner, cells: Array) -> Array:
+            member, values, lines, columns = (
+                learner.first(table),
+                asked.values,
+                asked.lines,
+                asked.columns,
+            )
+            return asked.lifts(
+                lambda part, width: ask(member, values, lines[part], columns[part], width),
+                cells & ~asked.cold,
+            )
+
+        def attempt(number: int) -> Array:
+            learner = learners[number]
+            found, memory = self.stages.stage(
+                f"first {number}", lambda: (lifts(learner, np.array(True)), memory_of(learner))
+            )
+            recall(learner, memory)
+            return found
+
+        if wanted is not None:
+            return dict(zip(wanted, self.pool.map(attempt, wanted), strict=True))
+        pilots = {n: pilot for n, one in enumerate(learners) if (pilot := one.pilot())}
+        covered = {number: np.isin(asked.columns, pilot[1]) for number, pilot in pilots.items()}
+
+        def cheaply(number: int) -> Array:
+            if number not in pilots:
+                return attempt(number)
+            work = partial(lifts, pilots[number][0], covered[number])
+            return self.stages.stage(f"pilot {number}", work)
+
+        first = self.pool.map(cheaply, range(len(learners)))
+        found = {number: one for number, one in enumerate(first) if number not in pilots}
+        known, promising = [own, *found.values()], []
+        for number in pilots:
+            if len(cells := np.flatnonzero(covered[number][asked.order])):
+                evidence = asked.evidence([*known, first[number]]).take(cells)
+                before = least_loss(evidence.of_members(np.arange(len(known))))
+                if least_loss(evidence) < (1 - _PILOT_GAIN) * before:
+                    promising.append(number)
+                    known.append(first[number])
+        found |= zip(promising, self.pool.map(attempt, promising), strict=True)
+        return dict(sorted(found.items()))
