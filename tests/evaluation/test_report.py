@@ -55,13 +55,42 @@ def test_labels_stay_text_in_the_page_and_its_pictures(result, tmp_path):
     result.report(tmp_path / "report.html", title="<i>wave 1</i>")
     page = Page(tmp_path / "report.html")
     assert not page.tags & {"script", "i", "svg", "link", "a"}
-    assert len(page.drawn) == 7
+    assert len(page.drawn) == 10
     for name in [*NAMES[:5], "{{7*7}}", "<i>wave 1</i>", "missing at random"]:
         assert name in page.text
     assert "coin" in page.text.partition("cannot be predicted")[2][:200]
     _, accuracy, _, distributions, links, *_ = page.drawn
     assert set(NAMES[:5]) <= accuracy
-    assert set(LABELS) <= distributions & links
+    assert set(LABELS) <= distributions & links & page.drawn[8]
+    assert set(NAMES[:5]) <= page.drawn[6]
+    assert "2 factors explain" in page.text and "not a trace of imputation chains" in page.text
+
+
+def test_no_label_that_few_rows_gave_is_shown(tmp_path):
+    rng = np.random.default_rng(1)
+    codes = np.digitize(rng.normal(size=(200, 1)) + 0.5 * rng.normal(size=(200, 6)), [0])
+    table = pd.DataFrame(np.array(["no", "yes"], object)[codes]).add_prefix("q")
+    table.iloc[:4] = "Jane Doe"  # in 24 cells, but only four rows
+    table.iloc[4:9] = "maybe"
+    table.iloc[9:30, 0] = None
+    result = catmc.evaluate(table, folds=2, method=catmc.Completer(quick=True, n_jobs=1))
+    result.report(tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    drawn = " ".join(filter(None, set().union(*page.drawn)))
+    assert "Jane" not in page.text + drawn
+    assert "maybe" in drawn and "(rare 1)" in drawn
+    assert "(rare 1)" in page.text
+
+
+def test_the_pictures_of_factors_show_their_numbers(result):
+    found = result.completer.factors()
+    (image,) = evaluation.plot_loadings(found, axes()).images
+    assert sorted(image.get_array().tolist()) == sorted(found.loadings.tolist())
+    odd = np.arange(900) % 2
+    _, second, *_ = evaluation.plot_scores(found, axes(), factors=(2, 1), by=odd).lines
+    np.testing.assert_array_equal(second.get_xydata(), found.scores[1::2, ::-1])
+    curves = evaluation.plot_category_curves(found, "年齢", axes()).lines
+    np.testing.assert_allclose(sum(curve.get_ydata() for curve in curves), 1)
 
 
 def test_the_map_groups_related_columns(result):

@@ -1,44 +1,91 @@
 """The report's pictures. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
 
-from catmc.errors import require
 from catmc.evaluation import views
-from catmc.evaluation.results import SHORT_NAME, Results, one_line
+from catmc.evaluation.results import SHORT_NAME, Results
 from catmc.evaluation.splits import observations_of
+from catmc.evaluation.style import (
+    BLUE,
+    GREY,
+    MOST_CATEGORIES,
+    MOST_COLUMNS,
+    ORANGE,
+    axes_of,
+    percent,
+    plain_labels,
+    set_column_title,
+    slanted,
+    use_ordered_colours,
+)
 from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable
 
-BLUE, ORANGE, GREY = "#1f6fb2", "#d9782d", "#8a9099"
-MOST_COLUMNS = 60  # that are named in one picture
-_MOST_CATEGORIES = 10
-
 
 def plot_holes(evaluation: Results, ax: Any = None) -> Any:
-    """Where cells are unknown."""
-    ax = _axes(ax)
+    """Draw where cells are unknown.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import catmc
+    >>> from matplotlib.figure import Figure
+    >>> quick = catmc.Completer(quick=True)
+    >>> result = catmc.evaluate(catmc.datasets.house_votes(), method=quick, holdout=0.2)
+    >>> ax = catmc.evaluation.plot_holes(result, Figure().subplots())
+    """
+    ax = axes_of(ax)
     observations, pattern = observations_of(evaluation.data), views.hole_pattern(evaluation)
     rows, columns = observations.shape
     extent = (-0.5, columns - 0.5, rows, 0)
     image = ax.imshow(pattern, "Blues", aspect="auto", interpolation="none", extent=extent)
     image.set_clim(0, pattern.max() or 1)
-    ax.figure.colorbar(image, ax=ax, label="share unknown", format=_percent)
+    ax.figure.colorbar(image, ax=ax, label="share unknown", format=percent)
     if not isinstance(evaluation.data, EncodedTable):
         ax.set(xlabel="columns, busiest first", ylabel="rows, busiest first")
     elif columns > MOST_COLUMNS:
         ax.set(xlabel="columns", ylabel="rows")
     else:
         ax.set_ylabel("rows")
-        ax.set_xticks(range(columns), _labels(evaluation.column_names, SHORT_NAME), **_slanted(90))
+        ax.set_xticks(
+            range(columns), plain_labels(evaluation.column_names, SHORT_NAME), **slanted(90)
+        )
     return ax
 
 
 def plot_accuracy(evaluation: Results, ax: Any = None) -> Any:
-    """Each column's held-out accuracy, with two standard errors, against the baseline's."""
-    ax = _axes(ax)
+    """Draw each column's held-out accuracy, with two standard errors, against the baseline's.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import catmc
+    >>> from matplotlib.figure import Figure
+    >>> quick = catmc.Completer(quick=True)
+    >>> result = catmc.evaluate(catmc.datasets.house_votes(), method=quick, holdout=0.2)
+    >>> ax = catmc.evaluation.plot_accuracy(result, Figure().subplots())
+    """
+    ax = axes_of(ax)
     tested = [scores for scores in evaluation.columns if scores.model.cells]
     if len(tested) > MOST_COLUMNS:
         tested = sorted(tested, key=lambda scores: -scores.model.cells)[:500]
@@ -49,7 +96,7 @@ def plot_accuracy(evaluation: Results, ax: Any = None) -> Any:
         ax.axline((0.5, 0.5), slope=1, color=GREY, linewidth=1, label="no better than the baseline")
         ax.plot(baseline, ours, ".", color=BLUE, alpha=0.6, label=f"{len(tested)} columns")
         ax.set(xlabel="accuracy of the baseline", ylabel="accuracy of catmc")
-        ax.yaxis.set_major_formatter(_percent)
+        ax.yaxis.set_major_formatter(percent)
     else:
         order, places = np.argsort(ours - baseline), np.arange(len(tested))
         errors = np.array([scores.model.std_errors["accuracy"] for scores in tested], float)
@@ -57,17 +104,36 @@ def plot_accuracy(evaluation: Results, ax: Any = None) -> Any:
         ax.errorbar(
             ours[order], places, xerr=2 * errors[order], fmt="o", ms=5, c=BLUE, label="catmc"
         )
-        ax.set_yticks(places, _labels([names[tested[j].column] for j in order], 56), size=8)
+        ax.set_yticks(places, plain_labels([names[tested[j].column] for j in order], 56), size=8)
         ax.set(xlabel="held-out accuracy", ylim=(-1, len(tested)))
         ax.grid(axis="y", alpha=0.25)
-    ax.xaxis.set_major_formatter(_percent)
+    ax.xaxis.set_major_formatter(percent)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
 
 
 def plot_reliability(evaluation: Results, ax: Any = None) -> Any:
-    """How often the most probable category is right, against its stated probability."""
-    ax = _axes(ax)
+    """Draw how often the most probable category is right, against its stated probability.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import catmc
+    >>> from matplotlib.figure import Figure
+    >>> quick = catmc.Completer(quick=True)
+    >>> result = catmc.evaluate(catmc.datasets.house_votes(), method=quick, holdout=0.2)
+    >>> ax = catmc.evaluation.plot_reliability(result, Figure().subplots())
+    """
+    ax = axes_of(ax)
     _, _, stated, right, cells = evaluation.calibration
     reach = 2 * np.sqrt(np.maximum(stated * (1 - stated), 0) / cells)
     band = np.clip([stated - reach, stated + reach], 0, 1)
@@ -75,47 +141,107 @@ def plot_reliability(evaluation: Results, ax: Any = None) -> Any:
     ax.plot(stated[[0, -1]], stated[[0, -1]], color=GREY, linewidth=1)
     ax.plot(stated, right, "o-", color=BLUE, markersize=4, label="catmc")
     ax.set(xlabel="stated probability of the fill", ylabel="share of fills that are right")
-    ax.xaxis.set_major_formatter(_percent)
-    ax.yaxis.set_major_formatter(_percent)
+    ax.xaxis.set_major_formatter(percent)
+    ax.yaxis.set_major_formatter(percent)
     ax.legend(frameon=False, loc="upper left")
     return ax
 
 
 def plot_distribution(evaluation: Results, column: Any, ax: Any = None) -> Any:
-    """A column's observed shares beside those of its holes: as filled, and as drawn on average."""
-    ax, place = _axes(ax), views.position_of(evaluation, column)
+    """Draw a column's observed shares beside those of its holes, as filled and as drawn.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+    column : hashable
+        The column's id.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import catmc
+    >>> from matplotlib.figure import Figure
+    >>> quick = catmc.Completer(quick=True)
+    >>> result = catmc.evaluate(catmc.datasets.house_votes(), method=quick, holdout=0.2)
+    >>> ax = catmc.evaluation.plot_distribution(result, "party", Figure().subplots())
+    """
+    ax, place = axes_of(ax), views.position_of(evaluation, column)
     shares = views.distributions(evaluation, place)
     kept, labels = _commonest(evaluation, place, sum(shares.values(), np.zeros(1)))
     for number, (name, values) in enumerate(shares.items()):
         centres = np.arange(len(kept)) + 0.27 * (number - (len(shares) - 1) / 2)
         ax.bar(centres, values[kept], 0.27, color=(GREY, ORANGE, BLUE)[number], label=name)
     crowded = len(labels) * max(map(len, labels)) > 28
-    ax.set_xticks(range(len(kept)), labels, **(_slanted(35) if crowded else {"size": 8}))
-    ax.yaxis.set_major_formatter(_percent)
-    _name(ax, evaluation, place)
+    ax.set_xticks(range(len(kept)), labels, **(slanted(35) if crowded else {"size": 8}))
+    ax.yaxis.set_major_formatter(percent)
+    set_column_title(ax, evaluation.column_names[place])
     ax.legend(frameon=False, fontsize=8)
     return ax
 
 
 def plot_link(evaluation: Results, column: Any, ax: Any = None) -> Any:
-    """The fitted probability of each of a column's categories, against the hidden score."""
-    ax, place = _axes(ax), views.position_of(evaluation, column)
+    """Draw the fitted probability of each of a column's categories, against the hidden score.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+    column : hashable
+        The column's id.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import catmc
+    >>> from matplotlib.figure import Figure
+    >>> quick = catmc.Completer(quick=True)
+    >>> result = catmc.evaluate(catmc.datasets.house_votes(), method=quick, holdout=0.2)
+    >>> ax = catmc.evaluation.plot_link(result, "party", Figure().subplots())
+    """
+    ax, place = axes_of(ax), views.position_of(evaluation, column)
     scores, probabilities = views.link_curves(evaluation, place)
     kept, labels = _commonest(evaluation, place, probabilities.mean(axis=0))
-    colours = require("matplotlib", "report").colormaps
     if observations_of(evaluation.data).scale_of(place).ordered:
-        ax.set_prop_cycle(color=colours["viridis"](np.linspace(0, 0.9, len(kept))))
+        use_ordered_colours(ax, len(kept))
     lines = ax.plot(scores, probabilities[:, kept], marker="." if np.ptp(scores) == 0 else "")
     ax.set(xlabel="hidden score", ylim=(0, 1))
-    ax.yaxis.set_major_formatter(_percent)
-    _name(ax, evaluation, place)
+    ax.yaxis.set_major_formatter(percent)
+    set_column_title(ax, evaluation.column_names[place])
     ax.legend(lines, labels, frameon=False, fontsize=7, handlelength=1, loc=(1, 0))
     return ax
 
 
 def plot_column_map(evaluation: Results, ax: Any = None) -> Any:
-    """The busiest columns, close together when one predicts the other; no unpredictable ones."""
-    ax, places = _axes(ax), views.mapped_columns(evaluation)
+    """Draw the busiest predictable columns as points, close when one predicts the other.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import catmc
+    >>> from matplotlib.figure import Figure
+    >>> quick = catmc.Completer(quick=True)
+    >>> result = catmc.evaluate(catmc.datasets.house_votes(), method=quick, holdout=0.2)
+    >>> ax = catmc.evaluation.plot_column_map(result, Figure().subplots())
+    """
+    ax, places = axes_of(ax), views.mapped_columns(evaluation)
     ax.set_axis_off()
     if not len(places):
         return ax
@@ -123,7 +249,7 @@ def plot_column_map(evaluation: Results, ax: Any = None) -> Any:
     ax.plot(*points.T, "o", color=BLUE, markersize=4)
     ax.margins(0.15)
     spots = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-12)
-    labels = _labels([evaluation.column_names[place] for place in places], SHORT_NAME)
+    labels = plain_labels([evaluation.column_names[place] for place in places], SHORT_NAME)
     for index, (shift, side) in _free_places(spots, labels).items():
         style = {"ha": "left" if side > 0 else "right", "va": "center", "size": 8}
         leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5} if shift else None
@@ -133,55 +259,43 @@ def plot_column_map(evaluation: Results, ax: Any = None) -> Any:
 
 
 def plot_convergence(evaluation: Results, ax: Any = None) -> Any:
-    """What the solver watched, at each iteration."""
-    ax, report = _axes(ax), evaluation.completer.report_
+    """Draw the objective that the predictor's optimiser watched, at each iteration.
+
+    It says nothing of the chains behind multiple imputations; their `diagnostics` do.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import catmc
+    >>> from matplotlib.figure import Figure
+    >>> quick = catmc.Completer(quick=True)
+    >>> result = catmc.evaluate(catmc.datasets.house_votes(), method=quick, holdout=0.2)
+    >>> ax = catmc.evaluation.plot_convergence(result, Figure().subplots())
+    """
+    ax, report = axes_of(ax), evaluation.completer.report_
     trace = np.array(report.trace)
     ax.plot(np.arange(1, len(trace) + 1), trace, ".-", color=BLUE)
     if len(trace) and trace.max() > 30 * trace.min() > 0:
         ax.set_yscale("log")
-    ax.set(xlabel="iteration", ylabel=report.trace_name)
+    ax.set(xlabel="iteration of the fit", ylabel=report.trace_name)
     ax.xaxis.get_major_locator().set_params(integer=True)
     return ax
 
 
-def _axes(ax: Any) -> Any:
-    if ax is None:
-        ax = require("matplotlib.pyplot", "report").subplots(layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def _name(ax: Any, evaluation: Results, place: int) -> None:
-    name = evaluation.column_names[place]
-    text = one_line(f"column {name}" if name.isdecimal() else name, 78)
-    ax.set_title("\n".join(_labels(textwrap.wrap(text, 30), 30)), size=8, weight="bold")
-
-
-def _slanted(degrees: int) -> dict[str, Any]:
-    """Tick labels held by their ends, which stay put when a browser draws them in another font."""
-    return {
-        "rotation": degrees,
-        "rotation_mode": "anchor",
-        "ha": "right",
-        "va": "center",
-        "size": 8,
-    }
-
-
-def _percent(value: float, position: int) -> str:
-    return f"{100 * value:.3g}%"
-
-
-def _labels(labels: Any, most: int) -> list[str]:
-    """Labels that matplotlib shows as they are: between dollar signs it would read mathematics."""
-    return [one_line(label, most).replace("$", r"\$") for label in labels]
-
-
 def _commonest(evaluation: Results, place: int, shares: Array) -> tuple[Array, list[str]]:
     """The codes and labels of as many of a column's categories as a small picture can hold."""
-    kept = np.sort(np.argsort(-shares, kind="stable")[:_MOST_CATEGORIES])
-    labels = observations_of(evaluation.data).scale_of(place).labels
-    return kept, _labels([labels[code] for code in kept], 16)
+    kept = np.sort(np.argsort(-shares, kind="stable")[:MOST_CATEGORIES])
+    labels = views.shown_labels(evaluation, place)
+    return kept, plain_labels([labels[code] for code in kept], 16)
 
 
 def _free_places(spots: Array, labels: list[str]) -> dict[int, tuple[int, int]]:

@@ -5,16 +5,19 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from catmc.errors import require
-from catmc.evaluation import plots, views
+from catmc.errors import InputError, require
+from catmc.estimators.trait_results import Factors
+from catmc.evaluation import plots, trait_plots, views
 from catmc.evaluation.results import Results, one_line
 from catmc.evaluation.splits import observations_of
+from catmc.evaluation.style import MOST_COLUMNS
 from catmc.runtime.atomic import atomic_path
 from catmc.schema import EncodedTable
 from catmc.version import __version__
@@ -35,7 +38,21 @@ class Evaluation(Results):
     """Held-out scores of a method, beside those of each column's own frequencies."""
 
     def report(self, path: str | Path, *, title: str = "catmc report") -> None:
-        """Write one self-contained HTML page. It shows no row's id or answers."""
+        """Write one self-contained HTML page.
+
+        It shows no row's id or answers, and no label that fewer than five rows gave.
+
+        Parameters
+        ----------
+        path : str or Path
+        title : str
+
+        Examples
+        --------
+        >>> import catmc
+        >>> votes = catmc.datasets.house_votes().select([0, 1])
+        >>> catmc.evaluate(votes, holdout=0.2).report("report.html")
+        """
         _write_report(self, path, title)
 
 
@@ -47,11 +64,11 @@ def check_report_extra() -> None:
 
 def _write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
     jinja2, style = require("jinja2", "report"), require("matplotlib.style", "report")
-    observations = observations_of(evaluation.data)
+    observations, found = observations_of(evaluation.data), _factors(evaluation)
     with atomic_path(path) as scratch:
         with style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            pictures = _pictures(evaluation)
+            pictures = _pictures(evaluation) | ({} if found is None else _traits(evaluation, found))
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters |= {
             "count": "{:,}".format,
@@ -69,11 +86,62 @@ def _write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
             if isinstance(evaluation.data, EncodedTable)
             else None,
             fit=evaluation.completer.report_,
+            categories=_category_table(evaluation),
+            least_rows=views.LEAST_ROWS,
+            found=found,
             pictures=pictures,
             panels=_PANELS,
             table_lines=_TABLE_LINES,
         )
         scratch.write_text(page, "utf-8")
+
+
+def _category_table(evaluation: Evaluation) -> list[list[str]]:
+    table, observations = evaluation.category_table(), observations_of(evaluation.data)
+    if len(table) > 1:
+        scale = evaluation.categories[0].scale
+        place = int(np.argmax(observations.cells.layout.column_scale == scale))
+        names = _shown(evaluation, place)
+        for line, category in zip(table[1:], evaluation.categories, strict=True):
+            line[0] = names[category.label]
+    return table
+
+
+def _shown(evaluation: Evaluation, place: int) -> dict[Any, str]:
+    """Return what stands in the page for each of a column's labels."""
+    labels = observations_of(evaluation.data).scale_of(place).labels
+    return dict(zip(labels, map(str, views.shown_labels(evaluation, place)), strict=True))
+
+
+def _factors(evaluation: Evaluation) -> Factors | None:
+    """Return the factors, unless the columns are too few or none stands out from noise."""
+    completer = evaluation.completer
+    with warnings.catch_warnings(), suppress(InputError):
+        warnings.filterwarnings("ignore", "No factor stands out")
+        found = completer.factors()
+        return found if found.significant else None
+    return None
+
+
+def _traits(evaluation: Evaluation, found: Factors) -> dict[str, str | None]:
+    loadings = _figure(_WIDTH, 1.2 + 0.19 * min(len(found.columns), MOST_COLUMNS))
+    trait_plots.plot_loadings(found, loadings.subplots())
+    scores = _figure(5.4, 4.6 if found.n > 1 else 3)
+    trait_plots.plot_scores(found, scores.subplots())
+    # Of the category columns: the clearest of each factor, and then the clearest others.
+    sizes = np.abs(found.loadings[: observations_of(evaluation.data).shape[1]])
+    best = [*sizes.argmax(axis=0), *np.argsort(-sizes.max(axis=1))[:3]] if len(sizes) else []
+    curves = _figure(_WIDTH, 2.7)
+    for number, place in enumerate(list(dict.fromkeys(best))[:3], 1):
+        column, names = found.columns.item(place), _shown(evaluation, place)
+        labels = [", ".join(names[label] for label in level) for level in found.levels(column)]
+        ax = curves.add_subplot(1, 3, number)
+        trait_plots.plot_category_curves(found, column, ax, labels=labels)
+    return {
+        "loadings": _data_url(loadings),
+        "scores": _data_url(scores),
+        "curves": _data_url(curves) if best else None,
+    }
 
 
 def _pictures(evaluation: Evaluation) -> dict[str, str | None]:
@@ -104,7 +172,7 @@ def _pictures(evaluation: Evaluation) -> dict[str, str | None]:
             figure.legend(*entries, loc="outside upper center", ncols=3, frameon=False)
         return _data_url(figure)
 
-    named = count <= plots.MOST_COLUMNS
+    named = count <= MOST_COLUMNS
     return {
         "holes": single(plots.plot_holes, 4.4),
         "accuracy": single(plots.plot_accuracy, 1.2 + 0.2 * count if named else 5),
