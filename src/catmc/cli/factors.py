@@ -62,10 +62,10 @@ def factors(
     with session(source.quiet) as tell:
         from catmc.cli.summary import describe_file
         from catmc.files import save_table, writing
-        from catmc.files.saving import format_of
+        from catmc.files.saving import check_format
 
         for name in (output, loadings or "-"):
-            format_of(name)
+            check_format(name)
         data, completer = _fitted(source, model)
         tell(*describe_file(data))
         method: Any = None if rotation == "none" else rotation.value

@@ -27,7 +27,6 @@ from catmc.runtime.monitor import Monitor
 from catmc.runtime.pool import Pool, open_pool
 from catmc.schema import CellStatus, ColumnSchema, EncodedTable, Schema, read_table, reread_table
 
-MOST_LATENT_ENTRIES = 1 << 28
 MOST_UNFOLDED_SCORES = 100_000_000
 # Bytes in the solver: by whether it learns the link, and for each number in its factors.
 _PER_SCORE, _PER_FACTOR = {False: 90, True: 130}, 24
@@ -94,29 +93,33 @@ class ConvexCompleter(BaseCompleter):
         return self._convex_model.certificate
 
     def latent(self, rows: Any = None, columns: Any = None) -> Array:
-        """The estimate of M: the whole matrix, or its entries at pairs of fitted ids.
+        """Return the estimate of M: the whole matrix, or its entries at pairs of fitted ids.
 
         With learned links it leaves out the offsets, and an unordered column of three or more
         categories has one entry for each of them, side by side.
+
+        Parameters
+        ----------
+        rows, columns : sequence, optional
+            One row id and one column id for each cell. By default, the whole matrix.
+
+        Returns
+        -------
+        ndarray
+            (rows, entries), or a flat array of the cells' entries.
+
+        Examples
+        --------
+        >>> import catmc
+        >>> catmc.ConvexCompleter().fit(catmc.datasets.house_votes()).latent().shape
+        (435, 17)
         """
-        model, state = self._convex_model, self._fit
-        if rows is None and columns is None:
-            places = np.arange(len(state.columns.ids))
-            if (entries := len(model.left) * len(model.right)) > MOST_LATENT_ENTRIES:
-                raise InputError(
-                    f"The matrix has about {entries:,} entries, too many to form. Ask for "
-                    "some with latent(rows, columns), or use model_.left and model_.right."
-                )
-            return model.matrix(places)
-        positions = self._rows.ids.positions(rows, "row")
-        places = state.columns.locate(columns)
-        if (
-            len(positions) != len(places)
-            or min(positions.min(initial=0), places.min(initial=0)) < 0
-        ):
-            raise InputError("latent needs one fitted row id and one fitted column id per cell.")
+        model = self._convex_model
+        pairs = self._latent_cells(rows, columns, len(model.left) * len(model.right))
+        if pairs is None:
+            return model.matrix(np.arange(len(self._fit.columns.ids)))
         with open_pool(self.n_jobs) as pool:
-            return model.scores(positions, places, pool)
+            return model.scores(*pairs, pool)
 
     @property
     def _convex_model(self) -> ConvexModel:
