@@ -7,6 +7,7 @@ import numpy as np
 
 from catmc.data.vocabulary import Vocabulary
 from catmc.estimators.state import FittedState
+from catmc.estimators.withholding import without_rare_labels
 from catmc.files import model_file
 from catmc.links import Link
 from catmc.links.stored import link_from_record, link_record
@@ -23,6 +24,7 @@ def save(
     kept["random_state"] = seed_of(kept["random_state"])
     if isinstance(kept.get("link"), Link):
         kept["link"] = link_record(kept["link"])
+    state = state if rows else without_rare_labels(state)
     content = {"method": method, "options": kept} | state.record()
     like = state.store.settled
     model_file.write(path, content, like, state.store.block() if rows else like.none().block())
