@@ -2,6 +2,7 @@
 
 Cases: ratings (10 million lines), survey (100,000 x 200 of text), codes (the same as digits),
 tall (1,000,000 x 50), wide (2,000 x 100,000). Only when named: parquet (100 million ratings).
+The case formats times catmc alone on 10,000 x 20 as CSV, Excel, SPSS and Stata.
 """
 
 import numpy as np
@@ -14,6 +15,8 @@ PLAIN = pyarrow.csv.WriteOptions(quoting_style="none")
 
 
 def run(bench):
+    if bench.wants("formats"):
+        compare_formats(bench)
     cases = {
         "ratings": lambda path: write_ratings(path, 10_000_000),
         "survey": lambda path: write_survey(path, 100_000, 200, ANSWERS),
@@ -35,6 +38,20 @@ def run(bench):
         ]
         bench.show(f"{case}, {path.stat().st_size >> 20} MB", results, ("reading", "writing"))
         files["target"].unlink(missing_ok=True)
+
+
+def compare_formats(bench):
+    from catmc.files import open_document, save_document
+
+    plain, results = bench.scratch / "formats.csv", []
+    write_survey(plain, 10_000, 20, range(1, 6))
+    for suffix in (".csv", ".xlsx", ".sav", ".dta"):
+        path = plain.with_suffix(suffix)
+        if path != plain:
+            save_document(open_document(plain), {}, path)
+        files = {"source": path, "target": path.with_stem("written")}
+        results.append(bench.run(suffix, "ours/files.py", task="catmc", **files))
+    bench.show("formats, 10,000 x 20", results, ("reading", "writing"))
 
 
 def write_ratings(path, lines, step=2_000_000):

@@ -4,17 +4,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
 import numba
 import numpy as np
 import pytest
 from scipy import sparse
 from threadpoolctl import threadpool_info
 
-from catmc.runtime import lanes
+from catmc.runtime import lanes, memory
 from catmc.runtime.compressed import Compressed
 from catmc.runtime.jit import kernel
 from catmc.runtime.lanes import RUN, WIDTH, exp, load, log, store, transpose
-from catmc.runtime.pool import Pool, balanced_edges, open_pool
+from catmc.runtime.pool import Pool, balanced_edges, open_pool, thread_count
 from catmc.runtime.products import dots, gram, multiply
 
 
@@ -174,3 +175,25 @@ def test_a_damaged_or_unwritable_cache_only_costs_a_compilation(release, tmp_pat
     monkeypatch.setattr(Path, "replace", full)
     assert release("100 *", "200 *") == release("100 *", "200 *") == (411, False)
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_threads_follow_the_quota_and_omp_num_threads(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 6)
+    for setting, wanted in {"": 6, "2": 2, "3,1": 3, "64": 6, "0": 6, "many": 6}.items():
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        assert (thread_count(None), thread_count(-1), thread_count(4)) == (wanted, 6, 4)
+
+
+def test_a_containers_other_processes_count_and_its_cached_files_do_not(tmp_path, monkeypatch):
+    files = {
+        "proc/self/cgroup": "0::/job/step",
+        "sys/fs/cgroup/job/step/memory.max": "max",
+        "sys/fs/cgroup/job/memory.max": "9000",
+        "sys/fs/cgroup/job/memory.current": "8000",
+        "sys/fs/cgroup/job/memory.stat": "anon 5000\ninactive_file 2000\nactive_file 1000",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(memory, "_ROOT", tmp_path)
+    assert memory.available() == 4000

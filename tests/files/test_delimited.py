@@ -234,3 +234,56 @@ def test_no_row_of_an_ordinary_table_is_taken_for_a_title_or_footer(seed):
         content = text([names, *rows], delimiter=rng.choice([",", ";", "\t"]))
         document = DelimitedDocument("in.csv", content.encode(), ReadOptions())
         assert (document.names, document.row_count) == (names, len(rows)), content
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        '"first line\nsecond",1,2,1,x',
+        '1,1,2,1,"Dear all,\nfine, good, fast, cheap, kind\nslow, late, dear, rude, cold"',
+    ],
+)
+def test_text_of_several_lines_is_one_cell(row):
+    content = "a,b,c,d,e\n" + "1,2,1,2,x\n" * 5 + f"{row}\n\n,,,,\n" + "2,1,1,2,y\n" * 5
+    document = DelimitedDocument("in.csv", content.encode(), ReadOptions())
+    assert (document.row_count, document.blank_rows) == (11, 2)
+
+
+WORDS = {
+    "cp1252": ["très bien", "déçu", "à côté"],
+    "cp1251": ["согласен", "не знаю", "против"],
+    "cp932": ["はい", "いいえ", "わからない"],
+    "gb18030": ["非常满意", "不满意", "一般"],
+}
+
+
+@pytest.mark.parametrize("legacy", [True, False])
+@pytest.mark.parametrize("encoding", WORDS)
+def test_encodings(encoding, legacy):
+    content = text([["id", "q", "word"], *([n, n % 4, WORDS[encoding][n % 3]] for n in range(60))])
+    stored = content.encode(encoding if legacy else "utf-8")
+    document = DelimitedDocument("in.csv", stored, ReadOptions())
+    assert document.columns([2])[0].values == WORDS[encoding]
+    assert (encoding in " ".join(document.remarks)) == legacy
+
+
+def test_random_bytes_are_read_as_the_csv_module_reads_them_or_refused(tmp_path):
+    rng, read = np.random.default_rng(0), 0
+    pieces = ["1", "2", "x", ",", ",", '"', '""', "\n", "\r", "\r\n", " ", "é", "\0", "#"]
+    for _ in range(600):
+        content = "a,b,c\n1,2,x\n" + "".join(rng.choice(pieces, rng.integers(1, 12))) + "\n2,1,x\n"
+        try:
+            document = DelimitedDocument("in.csv", content.encode(), ReadOptions(True, None, ","))
+        except InputError:
+            continue
+        columns = document.columns(range(len(document.names)))
+        ours = zip(*([one.values[code] for code in one.codes] for one in columns), strict=True)
+        theirs = (
+            (*row, *[""] * 12)[: len(columns)]
+            for row in csv.reader(io.StringIO(content, newline=""))
+        )
+        assert all(row in theirs for row in ours), content  # in order, less blanks and notes
+        document.write({}, tmp_path / "out.csv")
+        assert (tmp_path / "out.csv").read_bytes() == content.encode()
+        read += 1
+    assert read > 300

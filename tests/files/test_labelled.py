@@ -22,6 +22,7 @@ def sav(tmp_path):
             "plain": [1, 2, 1, 2, 1, 2, np.nan],
             "ranged": [1, 2, 1, 2, 1, 2, -5],
             "word": ["é", "z", "é", "z", "z", "z", ""],
+            "full": [1, 2, 2, 1, 1, 2, 1],
             "day": [datetime.date(2024, 1, 1)] * 6 + [None],
         }
     )
@@ -54,7 +55,7 @@ def test_labels_go_with_a_change_of_format(sav, complete):
     about = pyreadstat.read_dta(complete(sav, ".dta")[1])[1]
     coded = {1: "Low", 2: "High", "a": "Don't know", "b": "Missing data"}
     assert about.variable_value_labels == {"coded": coded, "ranged": {"a": "-5"}}
-    assert complete(sav, ".csv")[1].read_text("utf-8").splitlines()[6] == "1,2,2,z,2024-01-01"
+    assert complete(sav, ".csv")[1].read_text("utf-8").splitlines()[6] == "1,2,2,z,2,2024-01-01"
     assert "plain values in coded." in complete.remarks[0]
     assert "labels" in complete.remarks[1]
 
@@ -67,6 +68,7 @@ def test_stata_changes_only_the_bytes_of_its_holes(version, order, complete, tmp
             "small": pd.array([1, 2, 1, 2, small], dtype="Int8"),
             "real": np.array([0.5, 1.5, 0.5, 1.5, real], np.float32),
             "word": ["aé", "bbb", "aé", "bbb", word],
+            "full": [1.0, 2, 2, 1, 2],
         }
         pd.DataFrame(table).to_stata(
             path,
@@ -104,7 +106,10 @@ def test_parquet(complete, tmp_path):
     def table(last):
         levels = pd.Categorical(["b", "a", "b", last and "z"], ["z", "b", "a"], ordered=True)
         small = pd.array([1, 2, 1, last and 1], dtype="Int8")
-        return pd.DataFrame({"level": levels, "small": small}, pd.Index(list("wxyz"), name="id"))
+        return pd.DataFrame(
+            {"level": levels, "small": small, "full": [1, 2, 2, 1]},
+            pd.Index(list("wxyz"), name="id"),
+        )
 
     table(None).to_parquet(tmp_path / "in.parquet", compression="zstd")
     output = complete(tmp_path / "in.parquet")[1]

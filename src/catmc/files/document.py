@@ -36,6 +36,7 @@ class Document(ABC):
         self.subtitles: list[str] = []  # each column's text in a second header row
         self.named = True  # false where the file has no header
         self.row_count = 0
+        self.blank_rows = 0  # among the data rows, and not counted with them
         self.long = False  # the format itself is one line per cell, in the first three columns
         self.cell_columns: Sequence[int] = ()  # row, column, any value and time, if read as long
         self.remarks: list[str] = []  # how it was read, where that was not obvious

@@ -12,8 +12,8 @@ MAX_MATRIX_SIDE = 5_000_000  # or the number of entries, if that is more
 MAX_UNPACKED_BYTES = 100 << 20
 MAX_PACKING_RATIO = 200
 MAX_WORKBOOK_BYTES = 2 << 30
-# Reading a sheet may take this much beyond what its size explains: 32 bytes for each cell it spans.
-MAX_SHEET_MEMORY = 2 << 30
+# A sheet or a labelled file may take this much memory to read, beyond what its size explains.
+MAX_SPARE_BYTES = 2 << 30
 
 
 def check_shape(name: str, rows: int, columns: int) -> None:

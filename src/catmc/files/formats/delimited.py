@@ -178,6 +178,9 @@ class DelimitedDocument(Document):
         self._keep(keep)
         if not self.row_count:
             raise InputError(f"{self.name} has a header and no rows: there are no observed cells.")
+        gaps = np.flatnonzero((body.starts[1:] != body.ends[:-1]) & keep[1:] & keep[:-1])
+        spans = zip(body.ends[gaps].tolist(), body.starts[gaps + 1].tolist(), strict=True)
+        self.blank_rows = sum(self._text.count(self._break, *span) for span in spans)
         self._check_fields()
         self._drop_notes()
         if dropped := len(keep) - self.row_count:

@@ -4,9 +4,6 @@ import datetime
 import decimal
 import io
 import math
-import pickle
-import subprocess
-import sys
 import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +17,8 @@ from catmc.data.frames import Changes, Column, Notes, encode_objects
 from catmc.errors import InputError, require
 from catmc.files import headers, limits
 from catmc.files.document import Document, ReadOptions
-from catmc.files.formats import sheet_reader, sheet_xml
+from catmc.files.formats import sheet_xml
+from catmc.files.formats.isolation import ReaderError, call
 from catmc.files.formats.workbook import Workbook
 from catmc.files.tables import as_text
 from catmc.runtime.jit import Array
@@ -85,27 +83,17 @@ class ExcelDocument(Document):
     ) -> tuple[str, dict[int, list[Any]]]:
         """Return the sheet's title, and its rows by number."""
         require("python_calamine", "files")
-        request = content, wanted, limits.MAX_SHEET_MEMORY + 50 * size
         try:
-            done = subprocess.run(
-                [sys.executable, "-P", sheet_reader.__file__],
-                input=pickle.dumps(request),
-                capture_output=True,
-                timeout=60 + size / 1e5,
-            )
-        except subprocess.TimeoutExpired:
-            raise ValueError("reading it does not end") from None
-        found: Any = {"error": "MemoryError"} if done.returncode else pickle.loads(done.stdout)
-        match found.get("error"):
-            case "MemoryError":
+            found = call("read_sheet", content, wanted, size=size)
+        except ReaderError as error:
+            if error.kind == "PasswordError":
+                raise InputError(f"{self.name} has a password. Save it without one.") from None
+            if error.kind == "Crash" or "limit exceeded" in str(error):
                 raise InputError(
                     f"{self.name} is damaged, or a stray cell far from the table makes a sheet "
                     "span more than memory holds. Delete that cell, or save the table as CSV."
-                )
-            case "PasswordError":
-                raise InputError(f"{self.name} has a password. Save it without one.")
-            case str():
-                raise ValueError(found["cause"])
+                ) from None
+            raise
         titles = found["titles"]
         if "title" not in found:
             raise InputError(f"{self.name} has no sheet {wanted!r}. {suggest(wanted, titles)}")
@@ -140,6 +128,7 @@ class ExcelDocument(Document):
         self._rows, self._numbers = [rows[n] for n in body], np.array(numbers)[body]
         self.names, self.subtitles, self.named = heading.names, heading.subtitles, bool(header)
         self.row_count = len(body)
+        self.blank_rows = numbers[body[-1]] - numbers[body[0]] - (body[-1] - body[0])
         self.remarks += heading.remarks(told=named is not None)
         self.remarks += [f"{dropped:,} row(s) of notes or totals"] * bool(dropped)
 

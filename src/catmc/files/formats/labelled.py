@@ -1,9 +1,9 @@
 """Reading SPSS, Stata and SAS files, whose columns come with labels and declared missing codes."""
 
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,12 +15,12 @@ from catmc.errors import InputError, require
 from catmc.files import limits
 from catmc.files.document import Document, ReadOptions
 from catmc.files.formats import spss_layout, stata_layout
+from catmc.files.formats.isolation import ReaderError, call
 from catmc.files.streams import suffix_of
 
 _DATE_FORMAT = re.compile(
     r"%-?[td]|[AEJS]?DATE|[DM]?TIME|YMDHMS|QYR|MOYR|WKYR|MMDDYY|DDMMYY|YYMMDD|[BE]8601"
 )
-_MOST_SPSS_BYTES = 255  # in one string; a longer one is stored as a segment for each 252
 _MOST_IN_STATA = {"i1": 100, "i2": 32_740, "i4": 2_147_483_620}  # the rest are missing codes
 
 
@@ -33,35 +33,31 @@ class LabelledDocument(Document):
     def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
         super().__init__(name)
         self._content, self._encoding, self.rewritable = content, options.encoding, False
-        about = self._read(metadataonly=True)[1]
-        rows = about.number_rows or 0
-        limits.check_shape(name, rows, about.number_columns)
-        packing = 1100 if content.startswith(b"$FL3") else 20  # the most cells that a byte holds
-        if rows * about.number_columns > packing * len(content):
-            raise InputError(f"{name} is cut short or damaged: it lacks most of its rows.")
         cells, self._about = self._read()
         self.names = list(self._about.column_names)
         self._columns = [self._column(one, encode_objects(cells.pop(one))) for one in self.names]
         self.row_count = len(self._columns[0].codes) if self.names else 0
+        limits.check_shape(name, self.row_count, len(self.names))
         if not self.row_count:
             raise InputError(f"{name} has no rows: there are no observed cells.")
         if any(len(column.codes) != self.row_count for column in self._columns):
             raise ValueError("its columns differ in length")
         self.extras = ["labels, notes and missing-code declarations"]
 
-    def _read(self, **options: Any) -> tuple[Any, Any]:
-        pyreadstat = require("pyreadstat", "files")
+    def _read(self) -> Any:
+        if find_spec("pyreadstat") is None:  # only the reader's process needs to import it
+            require("pyreadstat", "files")
         settings = {"encoding": self._encoding, "user_missing": True}
-        options |= {name: settings[name] for name in self.OPTIONS}
+        options = {name: settings[name] for name in self.OPTIONS}
+        size = len(self._content) * (100 if self._content.startswith(b"$FL3") else 4)  # unpacked
         try:
-            cells, about = getattr(pyreadstat, self.READER)(
-                io.BytesIO(self._content), output_format="dict", **options
-            )
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-            raise InputError(
-                f"{self.name} cannot be read ({error}). Copy it again, or try --encoding."
-            ) from None
-        return cells, about
+            return call("read_labelled", self._content, self.READER, options, size=size)
+        except ReaderError as error:
+            if "Unicode" in error.kind or "encoding" in str(error).lower():
+                raise InputError(
+                    f"{self.name} cannot be read ({error}). Copy it again, or try --encoding."
+                ) from None
+            raise
 
     def columns(self, positions: Sequence[int]) -> list[Column]:
         return [self._columns[position] for position in positions]
@@ -122,6 +118,10 @@ class SpssDocument(LabelledDocument):
     def __init__(self, name: str, content: bytes, options: ReadOptions) -> None:
         super().__init__(name, content, options)
         self._layout, self.rewritable = spss_layout.find_layout(content), True
+        if self._layout.weight >= 0:
+            position = self._layout.firsts.index(self._layout.weight)
+            column = self._columns[position]
+            self._columns[position] = replace(column, notes=replace(column.notes, measure="weight"))
 
     def _column(self, name: str, column: Column) -> Column:
         column, ranges = super()._column(name, column), self._about.missing_ranges.get(name, [])
@@ -133,23 +133,11 @@ class SpssDocument(LabelledDocument):
         )
         return replace(column, notes=replace(column.notes, missing=missing))
 
-    def _slots(self) -> list[int]:
-        """Return each column's first slot."""
-        firsts = [slot for slot, width in enumerate(self._layout.widths) if width >= 0]
-        slots, segment = [], 0
-        for name in self.names:
-            slots.append(firsts[segment])
-            text = self._about.readstat_variable_types[name] == "string"
-            if text != bool(self._layout.widths[slots[-1]]):
-                raise ValueError(f"the type of {name} is not clear")
-            width = self._about.variable_storage_width[name]
-            segment += -(-width // 252) if width > _MOST_SPSS_BYTES + 1 else 1
-        if segment != len(firsts):
-            raise ValueError("its count of variables is wrong")
-        return slots
-
     def check_rewrite(self) -> None:
-        self._slots()
+        kinds = self._about.readstat_variable_types
+        texts = [self._layout.widths[slot] > 0 for slot in self._layout.firsts]
+        if texts != [kinds[name] == "string" for name in self.names]:
+            raise ValueError("its dictionary contradicts itself")
         "".encode(self._text_encoding)
         spss_layout.read_cases(self._content, self._layout, self.row_count)
 
@@ -158,7 +146,7 @@ class SpssDocument(LabelledDocument):
         return self._encoding or self._about.file_encoding or "utf-8"
 
     def write(self, changes: Changes, path: Path) -> None:
-        layout, slots = self._layout, self._slots()
+        layout, slots = self._layout, self._layout.firsts
         cases = spss_layout.read_cases(self._content, layout, self.row_count)
         ends = [*slots[1:], len(layout.widths)]
         for position, (rows, choices, values) in changes.items():

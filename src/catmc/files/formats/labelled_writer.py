@@ -3,7 +3,6 @@
 import datetime
 import decimal
 import errno
-import os
 import string
 from collections import defaultdict
 from collections.abc import Sequence
@@ -63,6 +62,7 @@ def write_labelled(
     try:
         getattr(pyreadstat, f"write_{ending}")(frame, path, **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
+        _check_room(path)
         raise InputError(
             f"The table cannot be written as {suffix_of(path)} ({error}). Write .csv or .parquet."
         ) from None
@@ -75,7 +75,7 @@ def write_labelled(
 
 
 def _check_whole(path: Path, ending: str, rows: int) -> None:
-    """Raise an error if the file lacks its last row: pyreadstat ignores a full disk."""
+    """Raise an error if the file lacks its last row: pyreadstat ignores a failure to close."""
     pyreadstat = require("pyreadstat", "files")
     read = getattr(pyreadstat, f"read_{ending}")
     try:
@@ -83,12 +83,17 @@ def _check_whole(path: Path, ending: str, rows: int) -> None:
         whole = not rows or ending == "xport" or len(next(iter(last.values()))) == 1
     except pyreadstat.ReadstatError:
         whole = False
-    with path.open("ab") as file:  # whatever stopped the library stops this too, with its cause
-        size = file.tell()
-        os.write(file.fileno(), b" ")
-        file.truncate(size)
+    _check_room(path)
     if not whole:
         raise OSError(errno.EIO, "Only a part could be written", str(path))
+
+
+def _check_room(path: Path) -> None:
+    """Raise the error, if there is one, that stops the file from growing. pyreadstat hides it."""
+    with path.open("ab", buffering=0) as file:
+        size = file.tell()
+        file.write(b" ")
+        file.truncate(size)
 
 
 def _of_one_type(column: Column) -> Column:
@@ -139,6 +144,10 @@ def _longest_text(column: Column) -> int:
 
 
 def _check_text(name: str, column: Column, program: str) -> None:
+    if program == "spss portable":
+        for text in filter(_is_text, column.values):
+            if not (text.isascii() and text.isprintable()):
+                raise InputError(f"A .por file cannot hold the text {text[:40]!r}. Write .sav.")
     most = _MOST_TEXT_BYTES.get(program)
     if most and _longest_text(column) > most:
         raise InputError(

@@ -5,6 +5,7 @@ as bytecode, and in `.zsav` that again by zlib. Writing new cases after the old 
 every declaration, including those that ReadStat does not know.
 """
 
+import re
 import struct
 import zlib
 from typing import NamedTuple
@@ -25,13 +26,16 @@ class Layout(NamedTuple):
     compression: int
     bias: float  # a code less this is the number that it stands for
     widths: list[int]  # of each slot: 0 for a number, a string's length, or -1 where one goes on
+    firsts: list[int]  # each variable's first slot
     start: int  # of the cases
+    weight: int  # the slot of the variable that weights the cases, or -1
 
 
 def find_layout(content: bytes) -> Layout:
     order = "<" if content[64] in (2, 3) else ">"
-    compression, _, _, bias = struct.unpack_from(f"{order}iiid", content, 72)
-    at, widths = 176, []
+    compression, weight, _, bias = struct.unpack_from(f"{order}iiid", content, 72)
+    at, widths, names = 176, [], []
+    segments: dict[bytes, int] = {}  # of strings over 255 bytes, which are several variables
 
     def take(count: int) -> tuple[int, ...]:
         nonlocal at
@@ -42,6 +46,7 @@ def find_layout(content: bytes) -> Layout:
         if kind == 2:  # a slot, with its variable's label and missing codes
             width, labelled, missing = struct.unpack_from(f"{order}3i", content, at)
             widths.append(width)
+            names.append(content[at + 20 : at + 28].rstrip().upper())
             take(7)
             skip = (take(1)[0] + 3) // 4 * 4 if labelled else 0
             skip += 8 * abs(missing)
@@ -52,12 +57,22 @@ def find_layout(content: bytes) -> Layout:
         elif kind in (4, 6):  # the variables that have those labels; notes
             skip = take(1)[0] * (4 if kind == 4 else 80)
         elif kind == 7:  # an extension
-            _, size, count = take(3)
+            topic, size, count = take(3)
             skip = size * count
+            pairs = (
+                re.findall(rb"([^=\0\t]+)=(\d+)", content[at : at + skip]) if topic == 14 else []
+            )
+            segments |= {name.upper(): -(-int(length) // 252) for name, length in pairs}
         else:
             raise ValueError(f"its dictionary has a record of type {kind}")
         at += skip
-    return Layout(order, compression, bias, widths, at + 4)
+    firsts, further = [], 0
+    for slot, width in enumerate(widths):
+        if width >= 0 and not further:
+            firsts.append(slot)
+            further = segments.get(names[slot], 1)
+        further -= width >= 0
+    return Layout(order, compression, bias, widths, firsts, at + 4, weight - 1)
 
 
 def read_cases(content: bytes, layout: Layout, count: int) -> Array:

@@ -1,17 +1,31 @@
-"""A script that reads one sheet with calamine: pickled arguments in, and a pickled result out.
+"""The calls to calamine and ReadStat, as a script: pickled arguments in, a pickled result out.
 
-It has a process of its own, because calamine aborts when it cannot allocate the rectangle that a
-damaged or far-flung sheet spans. It imports nothing of catmc, so that it starts at once.
+They get a process of their own (see `isolation`). It imports nothing of catmc, to start at once.
 """
 
 import datetime
 import io
+import os
 import pickle
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 
-def read(content: bytes, wanted: str | None) -> dict[str, Any]:
+def read_labelled(content: bytes, reader: str, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Return the cells of an SPSS, Stata or SAS file by column, and what it says about them."""
+    import pyreadstat
+
+    read = getattr(pyreadstat, reader)
+    about = read(io.BytesIO(content), metadataonly=True, output_format="dict", **options)[1]
+    packing = 1100 if content.startswith(b"$FL3") else 20  # the most cells that a byte holds
+    if (about.number_rows or 0) * about.number_columns > packing * len(content):
+        raise ValueError("it lacks most of its rows")
+    cells, about = read(io.BytesIO(content), output_format="dict", **options)
+    return cells, SimpleNamespace(**vars(about))
+
+
+def read_sheet(content: bytes, wanted: str | None) -> dict[str, Any]:
     """Return the sheets' titles, and the chosen sheet's rows with their numbers.
 
     That is the one asked for, or else the first visible one that is more than a cover note.
@@ -61,7 +75,9 @@ def _plain(cell: Any) -> Any:
 
 
 def _main() -> None:
-    content, wanted, most_bytes = pickle.load(sys.stdin.buffer)
+    function, arguments, most_bytes = pickle.load(sys.stdin.buffer)
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a library prints is no part of the result
     if sys.platform == "linux":
         import resource
 
@@ -70,10 +86,11 @@ def _main() -> None:
         if not 0 < now[0] < most_bytes:
             resource.setrlimit(resource.RLIMIT_AS, (most_bytes, now[1]))
     try:
-        result = read(content, wanted)
+        result = None, globals()[function](*arguments)
     except BaseException as error:  # a panic in Rust is no Exception
-        result = {"error": type(error).__name__, "cause": str(error)}
-    pickle.dump(result, sys.stdout.buffer)
+        result = type(error).__name__, str(error)
+    with output:
+        pickle.dump(result, output)
 
 
 if __name__ == "__main__":
