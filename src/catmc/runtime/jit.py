@@ -30,7 +30,16 @@ _OPTIONS = {
 
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result on disk where a folder can be written."""
-    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    return _cached(function)
+
+
+def bare_kernel(function: Function) -> Function:
+    """Compile a kernel that allocates and returns no array, and so need count no references."""
+    return _cached(function, _nrt=False)
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(pipeline_class=KernelCompiler, **options, **_OPTIONS)(function)
     compiled._cache = KernelCache(compiled)  # were Numba to rename this, nothing would be cached
     return cast(Function, compiled)
 

@@ -86,7 +86,7 @@ def _main() -> None:
         if not 0 < now[0] < most_bytes:
             resource.setrlimit(resource.RLIMIT_AS, (most_bytes, now[1]))
     try:
-        result = None, globals()[function](*arguments)
+        result: tuple[Any, Any] = None, globals()[function](*arguments)
     except BaseException as error:  # a panic in Rust is no Exception
         result = type(error).__name__, str(error)
     with output:
