@@ -108,8 +108,9 @@ class ExcelDocument(Document):
         name = self.name
         self._left = min(next(n for n, c in enumerate(row) if not is_blank(c)) for row in rows)
         widths = [len(row) - self._left for row in rows]
-        limits.check_implied(name, len(rows) * max(widths) - sum(widths), sum(widths))
-        rows = [row[self._left :] + (None,) * (max(widths) + self._left - len(row)) for row in rows]
+        width, held = max(widths), sum(widths)
+        limits.check_implied(name, len(rows) * width - held, held)
+        rows = [row[self._left :] + (None,) * (width + self._left - len(row)) for row in rows]
         heading = headers.find_heading(rows[: headers.HEAD_ROWS], named)
         header = rows[heading.titles] if heading.headers else None
         body = [n for n in range(heading.length, len(rows)) if rows[n] != header]
