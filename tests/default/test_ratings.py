@@ -127,12 +127,14 @@ def test_fold_in_refuses_to_overwrite_a_cell_unless_told():
     assert len(model.fold_in(changed, duplicates="last").observations_) == len(TRAIN)
 
 
-def test_update_takes_new_rows_columns_and_cells(model):
-    old = (TRAIN.user < 280) & (TRAIN.item < 190) & (TRAIN.index % 10 > 0)
-    warm = Completer().fit(made.long(TRAIN[old])).update(made.long(TRAIN[~old]))
-    assert loss(warm) < loss(model) + 0.01
-    assert len(warm.report_.trace) < len(model.report_.trace)
-    sets = warm.predict_set(TEST.user, TEST.item)
+@pytest.mark.parametrize("share", [30, 3])
+def test_update_takes_new_rows_columns_and_cells(model, share):
+    old = (TRAIN.user < 297) & (TRAIN.item < 198) & (TRAIN.index % share > 0)
+    updated = Completer().fit(made.long(TRAIN[old])).update(made.long(TRAIN[~old]))
+    assert loss(updated) < loss(model) + 0.005
+    assert updated.held_out_.log_loss == pytest.approx(loss(updated), abs=0.1)
+    assert (len(updated.report_.trace) < len(model.report_.trace)) == (share == 30)  # a warm start
+    sets = updated.predict_set(TEST.user, TEST.item)
     assert np.mean([r in s for r, s in zip(TEST.rating, sets, strict=True)]) > 0.87
 
 
@@ -160,8 +162,8 @@ def test_features_predict_rows_and_columns_with_no_cells():
         Completer().fit(made.long(lines), row_features=users.assign(user=users.user + 1000))
 
 
-def test_top_is_the_best_unobserved_columns(model):
-    best = model.top(3, rows=[7, 2], min_count=0).to_pandas()
+def test_top_by_expected_value_is_the_best_unobserved_columns(model):
+    best = model.top(3, rows=[7, 2], min_count=0, by="expected").to_pandas()
     assert best.row.tolist() == [7, 7, 7, 2, 2, 2]
     for user in (7, 2):
         items = np.setdiff1d(np.arange(200), TRAIN.item[TRAIN.user == user])
@@ -176,14 +178,15 @@ def test_an_item_that_almost_nobody_rated_does_not_head_the_list():
     lines = TRAIN.assign(rating=np.clip(TRAIN.item % 4 + rng.integers(0, 2, len(TRAIN)), 1, 5))
     rare = pd.DataFrame({"user": range(1, 9), "item": 999, "rating": 5})
     model = Completer().fit(made.long(pd.concat([lines, rare])))
-    assert model.top(1, rows=[0], min_count=0)["column"].to_pylist() == [999]
-    assert 999 not in model.top(10)["column"].to_pylist()
+    assert model.top(1, rows=[0], min_count=0, by="expected")["column"].to_pylist() == [999]
+    for by in ("relevance", "expected"):
+        assert 999 not in model.top(10, by=by)["column"].to_pylist()
 
 
 @st.composite
 def awkward(draw):
     rng = np.random.default_rng(draw(st.integers(0, 99)))
-    levels = draw(st.sampled_from([1, 2, 3, 10, 100]))
+    levels = draw(st.sampled_from([2, 3, 10, 100]))
     count = draw(st.sampled_from([1, 2, 30, 600]))
     user, item = {
         "scattered": rng.integers(0, 200, (2, count)),

@@ -14,6 +14,7 @@ from distributed import Client
 
 import catmc
 from catmc.cluster.tasks import Cluster, WorkerValue
+from catmc.methods.ranking import picks
 
 NAMES = "user", "item", "rating"
 
@@ -83,8 +84,10 @@ def test_the_client_never_holds_all_the_cells(client, split, tmp_path, monkeypat
     split[0].to_parquet(tmp_path / "ratings.parquet", row_group_size=len(split[0]) // 4 + 1)
     frame = dd.read_parquet(tmp_path / "ratings.parquet", split_row_groups=True)
     model = catmc.Completer(quick=True).fit(frame)
-    model.top(2)
     assert sum(arrivals) == model.held_out_.cells
+    monkeypatch.setattr(picks, "_SAMPLE_ROWS", (100, 100))  # the rows that choose its settings
+    model.top(2)
+    assert sum(arrivals) < len(split[0]) / 3
     assert len(model._fit.store.settled.model.means) == 0
     arrivals.clear()
     model.save(tmp_path / "model.catmc")
@@ -169,7 +172,8 @@ def test_bad_frames_are_refused(client, split, change, message):
 
 def test_a_single_cell(client):
     model = catmc.Completer().fit(partitioned(pd.DataFrame([["a", "b", 3]], columns=NAMES), 1))
-    assert model.predict(["a"], ["b"]).tolist() == [3]
+    assert model.observations_.is_clicks
+    assert model.top().num_rows == 0
 
 
 def test_rows_on_a_closed_cluster_are_a_clear_error(client, split):

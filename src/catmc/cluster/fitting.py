@@ -17,10 +17,12 @@ from catmc.data.dataset import Dataset
 from catmc.data.features import FeatureCoding, learn_features
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
+from catmc.methods.factors import ratings
 from catmc.methods.factors.fit import FactorFit, Settings
 from catmc.methods.factors.memory import FitSize, MemoryBudget, warn_if_cramped
 from catmc.methods.factors.shards import Shard
 from catmc.methods.ordering import category_positions
+from catmc.methods.ranking import clicks
 from catmc.methods.rows import Block, Rows
 from catmc.methods.solution import FitReport, ValidationPredictions
 from catmc.runtime.compressed import Compressed, pointers_of
@@ -67,6 +69,21 @@ def fit(
     monitor.report("Grouping by row", 0.0)
     edges, parts = source.shuffled(data.duplicates)
     del source
+    no_features = None if by_row is None else by_row[:0].copy()
+    no_rows, no_data = (
+        Vocabulary(rows.ids[:0], rows.name),
+        Dataset(Cells.empty(0, layout), no_features, by_column),
+    )
+    if layout.width == 1:
+        parts_given = _features_by_block(cluster, by_row, edges)
+        blocks = cluster.each(_click_block, parts, parts_given)
+        totals = cluster.total(cluster.each(_category_counts, parts), np.add)
+        like = Rows(no_rows, no_data, clicks.ClickModel(layout))
+        store = ClusterStore(
+            like, cluster=cluster, blocks=blocks, edges=edges, ids=rows
+        ).with_picks()
+        return ClusterFit(store, ids, scales[0], totals, coding, row_coding, clicks.REPORT, None)
+
     orders = cluster.gather([cluster.submit(_orders, parts[0])])[0]
     shards, held = _shards(cluster, parts, edges, by_row, seed)
     row_ids = cluster.each(_ids, parts)
@@ -74,20 +91,19 @@ def fit(
     fitting = FactorFit(shards, settings, seed, pool, monitor)
     del shards
     fitting.begin(layout, orders, (0 if by_row is None else by_row.shape[1], by_column))
-    trial = (
-        ValidationPredictions(Cells(held, layout), fitting.trial()) if len(held.indices) else None
-    )
+    trial, neighbours = None, None
+    if len(held.indices):
+        probabilities, neighbours = ratings.trial(fitting, held.values)
+        trial = ValidationPredictions(Cells(held, layout), probabilities)
     model, report = fitting.finish()
+    model = ratings.extended(fitting, model, no_data, neighbours, fitting.cells)
     warn_if_cramped(report.rank, settings.max_rank, wanted)
 
-    assert fitting.loop_state.best is not None
-    last = fitting.loop_state.best.state.shards
+    last = fitting.state.shards
     assert isinstance(last, ClusterShards)
-    no_features = None if by_row is None else by_row[:0].copy()
-    no_data = Dataset(Cells.empty(0, layout), no_features, by_column)
-    like = Rows(Vocabulary(rows.ids[:0], rows.name), no_data, model)
+    like = Rows(no_rows, no_data, model)
     blocks = cluster.each(_block, last.futures, row_ids, shared=[cluster.send(like)])
-    store = ClusterStore(like, cluster=cluster, blocks=blocks, edges=edges, ids=rows)
+    store = ClusterStore(like, cluster=cluster, blocks=blocks, edges=edges, ids=rows).with_picks()
     totals = fitting.census.categories
     return ClusterFit(store, ids, scales[0], totals, coding, row_coding, report, trial)
 
@@ -108,12 +124,23 @@ def _shards(
     places = splitting.random_places(total, count, np.random.default_rng(seed))
     cuts = np.searchsorted(places, starts)
     held = [places[cuts[k] : cuts[k + 1]] - starts[k] for k in range(len(parts))]
-    given = [None if features is None else cluster.send(features[a:b]) for a, b in pairwise(edges)]
-    futures = cluster.each(_shard, parts, held, given)
+    futures = cluster.each(_shard, parts, held, _features_by_block(cluster, features, edges))
     triples = cluster.gather(cluster.each(_held, futures, edges[:-1].tolist()))
     rows, columns, categories = map(np.concatenate, zip(*triples, strict=True))
     pointers = np.searchsorted(rows, np.arange(edges[-1] + 1))
     return ClusterShards(cluster, futures), Compressed(pointers, columns, categories)
+
+
+def _features_by_block(cluster: Cluster, features: Array | None, edges: Array) -> list[Any]:
+    return [None if features is None else cluster.send(features[a:b]) for a, b in pairwise(edges)]
+
+
+def _category_counts(part: Observations) -> Array:
+    return part.cells.category_counts()
+
+
+def _click_block(part: Observations, given: Array | None) -> Block:
+    return {"ids": part.rows.ids} | Dataset(part.cells, given).row_arrays()
 
 
 def _orders(part: Observations) -> list[Array | None]:

@@ -86,7 +86,9 @@ class Source:
         check_levels(min(len(counts), 1))
         levels, ordered = declared or (tuple(counts), None)
         column = Column.tallied(list(levels), np.array([counts.get(v, 0) for v in levels]), ordered)
-        values = Values.read(data.names[2], column, data.stated)
+        values = (
+            Values.read(data.names[2], column, data.stated) if data.names[2:] else Values.clicks(1)
+        )
         rows, by_row = data.ids(data.names[0], tally.rows)
         columns, by_column = data.ids(data.names[1], tally.columns)
         recodings = (
@@ -126,14 +128,18 @@ class Source:
 
 
 def _code(frame: Any, number: int, names: tuple[Any, ...]) -> Part:
-    row, column, value = named_columns(frame, names)
+    row, column, *given = named_columns(frame, names)
+    value = given[0] if given else Values.clicks(len(frame)).column
     try:
         sides = [Coded(ids.ids, codes) for ids, codes in map(read_ids, names, (row, column))]
     except InputError as error:
         raise InputError(f"In partition {number}, counted from 0: {error}") from None
     values = Coded(*value.factorize())
     if len(values.distinct) > 2 * MAX_LEVELS:
-        check_levels(len(values.distinct))
+        raise InputError(
+            f"The values take over {2 * MAX_LEVELS:,} distinct levels, which is a cluster's limit. "
+            "Check that this is the value column, and round the values, or fit on one machine."
+        )
     if value.ordered is None:
         return Part(sides[0], sides[1], values, None)
     levels = tuple(level for level in value.values if level is not None)

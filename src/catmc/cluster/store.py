@@ -1,22 +1,25 @@
 """Fitted rows that live on the workers. The client holds only their ids and the column side."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from operator import getitem
+from operator import add, getitem
 from typing import Any, Self
 
 import numpy as np
 
 from catmc.cluster.tasks import Cluster, Future
+from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
 from catmc.data.vocabulary import Vocabulary
 from catmc.methods.factors.shards import SHARD_CELLS
+from catmc.methods.ranking.picks import LazyPicks
 from catmc.methods.rows import Block, Rows, RowStore
+from catmc.runtime.compressed import Compressed, pointers_of
 from catmc.runtime.jit import Array
 from catmc.runtime.large_arrays import Pieces
-from catmc.runtime.pool import Pool, balanced_edges
+from catmc.runtime.pool import Pool, balanced_edges, open_pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +42,23 @@ class ClusterStore(RowStore):
         blocks = [cluster.send(rows.take(np.arange(*span)).block()) for span in pairwise(edges)]
         return cls(rows.none(), cluster=cluster, blocks=blocks, edges=edges, ids=rows.ids)
 
+    def with_picks(self) -> Self:
+        """Return the store, ranking by the cells that its blocks now hold."""
+        picks = LazyPicks(ClusterPattern(self), self.settled.data.column_features)
+        return replace(self, settled=replace(self.settled, inherited_picks=picks))
+
     @cached_property
     def like(self) -> Future:
         """`settled` on the workers."""
-        return self.cluster.send(self.settled)
+        return self.cluster.send(self.settled.detached())
 
     def locate(self, ids: Any) -> Array:
         return self.ids.positions(ids, "row")
 
-    def probabilities(self, positions: Array, columns: Array, pool: Pool) -> Array:
+    def probabilities(
+        self, positions: Array, columns: Array, pool: Pool, times: Array | None = None
+    ) -> Array:
+        """A fit on a cluster has no times."""
         result = np.empty((len(positions), self.settled.model.layout.width))
         unseen = positions < 0
         result[unseen] = self.settled.model.probabilities(positions[unseen], columns[unseen], pool)
@@ -82,8 +93,13 @@ class ClusterStore(RowStore):
         return grown
 
     def merged(self) -> RowStore:
-        """Every row, brought to this process."""
-        return RowStore(self._joined(self.blocks))
+        """Return every row, brought to this process, and no longer in need of the cluster."""
+        rows = self._joined(self.blocks)
+        if rows.picks.follows_from(np.diff(rows.cells.by_row.pointers)):
+            return RowStore(rows.detached())
+        with open_pool(1) as pool:
+            rows.picks.get(pool)
+        return RowStore(rows)
 
     def block(self) -> Block:
         """Return every row, as arrays that arrive block by block while they are written."""
@@ -111,6 +127,38 @@ class ClusterStore(RowStore):
         blocks = [self.settled.block(), *self.cluster.gather(futures)]
         block = {name: np.concatenate([one[name] for one in blocks]) for name in blocks[0]}
         return self.settled.with_block(block)
+
+
+@dataclass(frozen=True)
+class ClusterPattern:
+    """The fitted cells on the workers, from which columns are ranked."""
+
+    store: ClusterStore
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.store.ids), self.store.settled.cells.shape[1]
+
+    def __len__(self) -> int:
+        return int(self.summed(_cell_count, Pool())[0])
+
+    def summed(self, step: Callable[..., Array], pool: Pool, *arguments: Any) -> Array:
+        cluster = self.store.cluster
+        parts = cluster.each(_on_cells, self.store.blocks, shared=[cluster.send((step, arguments))])
+        return np.asarray(cluster.total(parts, add))
+
+    def take(self, positions: Array) -> Cells:
+        return self.store.gather(positions).cells
+
+
+def _cell_count(cells: Compressed, pool: Pool) -> Array:
+    return cells.pointers[-1:]
+
+
+def _on_cells(block: Block, call: tuple[Callable[..., Array], tuple[Any, ...]]) -> Array:
+    cells = Compressed(pointers_of(block["counts"]), block["columns"], block["categories"])
+    with open_pool(1) as pool:
+        return call[0](cells, pool, *call[1])
 
 
 def _probabilities(block: Block, like: Rows, asked: tuple[Array, Array]) -> Array:

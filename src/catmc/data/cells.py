@@ -81,6 +81,15 @@ class Layout:
         return np.uint8 if self.width <= 256 else np.uint16
 
 
+def row_order(rows: Array, columns: Array, shape: tuple[int, int], times: Array | None) -> Array:
+    """Return the order that sorts cells by row, column and time, and keeps that of equal ones."""
+    order = np.arange(len(rows)) if times is None else np.argsort(times, kind="stable")
+    order, unused = order.astype(np.int32), np.empty(len(rows), np.uint8)
+    for keys, count in ((columns, shape[1]), (rows, shape[0])):
+        order = group(keys[order].astype(np.int32, copy=False), order, unused, count).indices
+    return order
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Compressed rows of category codes from 0, each row's columns in rising order."""
@@ -184,6 +193,14 @@ class Cells:
             np.concatenate([mine.values, theirs.values]),
         )
         return replace(self, by_row=joined)
+
+    def repeats(self) -> Array:
+        """Mark each cell that is the same cell as the one before it, and one more that is not."""
+        pointers, columns, _ = self.by_row
+        repeated = np.zeros(len(self) + 1, bool)
+        np.equal(columns[1:], columns[:-1], out=repeated[1:-1])
+        repeated[pointers] = False
+        return repeated
 
     def category_counts(self) -> Array:
         """(all categories,) how often each column shows each category; see `Layout.starts`."""

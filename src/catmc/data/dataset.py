@@ -26,7 +26,7 @@ class Dataset:
         "groups": -1,
         "tied": np.nan,
     }
-    CELL_FIELDS: ClassVar[tuple[str, ...]] = ()  # in row order
+    CELL_FIELDS: ClassVar[tuple[str, ...]] = ("times",)  # in row order
 
     cells: Cells
     row_features: Array | None = None  # (rows, features) float32, standardised
@@ -35,6 +35,12 @@ class Dataset:
     holes: Array | None = None  # (rows, columns) bool: the cells of a table that will be filled
     groups: Array | None = None  # (rows,) int64: a number for each group, or -1
     tied: Array | None = None  # (rows, tied columns) the table's own values where relations hold
+    times: Array | None = None  # (cells,) float64, or NaN; with times a cell may repeat
+    ties: Array | None = None  # (columns,) a number shared by columns that give each other away
+
+    def distinct_cells(self) -> Cells:
+        """Return the cells, with one of each that was observed at several times."""
+        return self.cells if self.times is None else self.cells.select(~self.cells.repeats()[:-1])
 
     def with_features(self, by_row: Array | None, by_column: Array | None) -> Self:
         """Return the data with these features. Columns beyond the last line count as average."""

@@ -1,5 +1,6 @@
 """The user's ids, and their positions."""
 
+import unicodedata
 from functools import cached_property
 from itertools import repeat
 from numbers import Real
@@ -31,6 +32,27 @@ def as_ids(ids: Any) -> Array:
     return array
 
 
+def composed(one: Any) -> Any:
+    """Return an id with its accents composed, so that text which looks the same is the same."""
+    return unicodedata.normalize("NFC", one) if isinstance(one, str) else one
+
+
+def merge_forms(ids: Array) -> tuple[Array, Array]:
+    """Return distinct ids with one spelling for each Unicode form, and each id's place there.
+
+    An id keeps its spelling unless its composed one occurs too.
+    """
+    keys = [composed(one) for one in ids.tolist()] if ids.dtype == object else []
+    if len(set(keys)) == len(keys):
+        return ids, np.arange(len(ids), dtype=np.int32)
+    chosen: dict[Any, int] = {}
+    for place, key in enumerate(keys):
+        if key not in chosen or key == ids[place]:
+            chosen[key] = place
+    kept, places = np.unique([chosen[key] for key in keys], return_inverse=True)
+    return ids[kept], places.astype(np.int32)
+
+
 def _family(one: Any) -> str:
     return "text" if isinstance(one, str) else "numbers" if isinstance(one, Real) else "objects"
 
@@ -50,6 +72,11 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def is_text(self) -> bool:
+        """Whether there are ids, and all are text."""
+        return self._families == {"text"}
+
     def positions(self, ids: Any, what: str = "id") -> Array:
         """The position of each id as int32, and -1 for one that is not here.
 
@@ -60,7 +87,10 @@ class Vocabulary:
             low, table = self._table
             return np.asarray(table.take(ids - (low - 1), mode="clip"))
         found = np.fromiter(map(self._index.get, ids.tolist(), repeat(-1)), np.int32, len(ids))
-        for one in ids[found < 0].tolist() if len(self) else ():
+        for place in np.flatnonzero(found < 0).tolist() if len(self) else ():
+            one = ids.item(place)
+            if isinstance(one, str) and not one.isascii():
+                found[place] = self._composed.get(composed(one), -1)
             if _family(one) not in self._families:
                 raise InputError(
                     f"The {what} {one!r} is of another type than the fitted ones, which are "
@@ -77,6 +107,10 @@ class Vocabulary:
     @cached_property
     def _index(self) -> dict[Any, int]:
         return {one: position for position, one in enumerate(self.ids.tolist())}
+
+    @cached_property
+    def _composed(self) -> dict[Any, int]:
+        return {composed(one): position for one, position in self._index.items()}
 
     @cached_property
     def _families(self) -> set[str]:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from functools import partial, wraps
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +12,15 @@ from catmc.cluster.store import ClusterStore
 from catmc.data.frames import named_columns
 from catmc.errors import InputError
 from catmc.estimators.base import BaseCompleter
+from catmc.estimators.ranking import Request
 from catmc.estimators.state import Columns, FittedState
 from catmc.methods.factors.fit import Settings
 from catmc.methods.factors.memory import FitSize, MemoryBudget
-from catmc.methods.rows import Rows
+from catmc.methods.rows import Rows, RowStore
 from catmc.methods.rules import Rule
 from catmc.options import seed_of
 from catmc.runtime.monitor import Monitor, Progress
-from catmc.runtime.pool import open_pool
+from catmc.runtime.pool import Pool, open_pool
 from catmc.schema.long import check_names, read_ids
 from catmc.schema.partitioned import Partitioned, is_dask_frame
 
@@ -78,17 +79,16 @@ class OnCluster(BaseCompleter):
         --------
         >>> model.top_frame(10).to_parquet("lists")  # doctest: +SKIP
         """
-        work = partial(self._for_tasks()._top_of, (n, None, *arguments), options)
-        return bulk.map_rows(ClusterStore.of(self._fit.store), work, lazily=True)
+        with open_pool(self.n_jobs) as pool:
+            request = Request.of(self._fit, pool, n, *arguments, **options)
+        return bulk.map_rows(
+            ClusterStore.of(self._fit.store), partial(_lists, request), lazily=True
+        )
 
-    def top(self, n: int = 10, rows: Any = None, *arguments: Any, **options: Any) -> Any:
-        store = self._fit.store
-        if rows is not None or not isinstance(store, ClusterStore):
-            return super().top(n, rows, *arguments, **options)
-        work = partial(self._for_tasks()._top_of, (n, None, *arguments), options)
-        return bulk.map_rows(store, work, lazily=False)
-
-    top = wraps(BaseCompleter.top)(top)  # for its signature and docstring
+    def _list_all(self, request: Request, pool: Pool) -> Any:
+        if not isinstance(store := self._fit.store, ClusterStore):
+            return super()._list_all(request, pool)
+        return bulk.map_rows(store, partial(_lists, request), lazily=False)
 
     def collect(self) -> Self:
         """Bring the rows from the cluster to this process, so that the model outlives it.
@@ -128,12 +128,9 @@ class OnCluster(BaseCompleter):
 
     def _for_tasks(self) -> Self:
         """Return a copy without rows, for tasks, each of which has one thread."""
-        bare = self._with_rows(self._fit.store.settled.none())
-        bare.n_jobs = 1
+        bare = type(self)(**self._options() | {"n_jobs": 1})
+        bare._state = replace(self._fit, store=RowStore(self._fit.store.settled.none().detached()))
         return bare
-
-    def _top_of(self, arguments: tuple[Any, ...], options: dict[str, Any], rows: Rows) -> Any:
-        return self._with_rows(rows).top(*arguments, **options)
 
     def _predict_lines(self, names: tuple[Any, Any], rule: Rule, rows: Rows, frame: Any) -> Any:
         completer, scale = self._with_rows(rows), self._fit.columns.scales[0]
@@ -149,3 +146,8 @@ class OnCluster(BaseCompleter):
         if taken := [name for name in added if name in frame]:
             raise InputError(f"The frame already has a column {taken[0]!r}. Rename it, or drop it.")
         return frame.reset_index(drop=True).assign(**added)
+
+
+def _lists(request: Request, rows: Rows) -> Any:
+    with open_pool(1) as pool:
+        return request.lists(rows, pool)

@@ -6,16 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from catmc.data.cells import Cells
+from catmc.data.cells import Cells, row_order
 from catmc.data.dataset import Dataset
 from catmc.data.features import recode
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
+from catmc.errors import InputError
 from catmc.estimators.fitted import Fitted
-from catmc.estimators.state import FittedState
-from catmc.methods.rows import Rows
+from catmc.estimators.state import Columns, FittedState
+from catmc.methods.base import Model
+from catmc.methods.factors.model import FactorModel
+from catmc.methods.factors.ratings import RatingModel
+from catmc.methods.ranking import clicks
+from catmc.methods.rows import Rows, RowStore
 from catmc.runtime.monitor import Progress
-from catmc.runtime.pool import open_pool
+from catmc.runtime.pool import Pool, open_pool
+from catmc.schema.long import CLICK
 from catmc.schema.observations import Duplicates, Observations, as_observations
 
 
@@ -50,13 +56,8 @@ class Updater(Fitted):
         Observations(6 cells in 4 x 3)
         """
         state = self._fit
-        ids, columns, new = _match(state, data, new_columns=False)
-        old = state.store.gather(state.store.locate(ids.ids))
-        ids, joined = _joined(state, old, ids, columns, new, duplicates)
-        by_row = recode(state.columns.row_coding, row_features, ids, old.data.row_features, "row")
-        joined = joined.with_features(by_row, old.data.column_features)
         with open_pool(self.n_jobs) as pool:
-            rows = Rows(ids, joined, old.model.fold_in(joined, pool))
+            rows = folded_in(state, data, row_features, duplicates, pool)
         self._state = replace(state, store=state.store.added(rows))
         return self
 
@@ -69,7 +70,10 @@ class Updater(Fitted):
         duplicates: Duplicates = "error",
         progress: Progress | None = None,
     ) -> Self:
-        """Refit on the old cells and these new ones, starting from the present fit.
+        """Refit on the old cells and these new ones.
+
+        It starts from the present fit until the cells have grown by a tenth, and then afresh,
+        which chooses the rank and measures `held_out_` again.
 
         Parameters
         ----------
@@ -99,7 +103,54 @@ class Updater(Fitted):
         by_column = recode(columns.column_coding, column_features, column_ids, known, "column")
         by_row = recode(columns.row_coding, row_features, ids, old.data.row_features, "row")
         joined = joined.with_features(by_row, by_column)
-        return self._refit(columns, ids, joined, old.model, progress)
+        start = old.model
+        warm = isinstance(start, RatingModel) and start.can_start(len(joined.cells), len(new.cells))
+        self._refit(
+            columns,
+            ids,
+            joined,
+            start if warm or not isinstance(start, FactorModel) else None,
+            progress,
+        )
+        if warm and self._fit.held_out is None:
+            self._state = replace(self._fit, held_out=state.held_out)
+        return self
+
+    def calibrate(self) -> Self:
+        if isinstance(self._fit.store.settled.model, clicks.ClickModel):
+            raise clicks.refusal("a prediction set")
+        return super().calibrate()
+
+    calibrate.__doc__ = Fitted.calibrate.__doc__
+
+    def _refit(
+        self,
+        columns: Columns,
+        ids: Vocabulary,
+        data: Dataset,
+        start: Model | None,
+        progress: Progress | None,
+    ) -> Self:
+        """Clicks have no values, so no method has anything to solve for."""
+        if columns.schema is not None or data.cells.layout.levels.tolist() != [1]:
+            return super()._refit(columns, ids, data, start, progress)
+        store = RowStore(Rows(ids, data, clicks.ClickModel(data.cells.layout)))
+        self._state = FittedState.of(
+            columns, store, data.cells.category_counts(), clicks.REPORT, None
+        )
+        return self
+
+
+def folded_in(
+    state: FittedState, data: Any, row_features: Any, duplicates: Duplicates, pool: Pool
+) -> Rows:
+    """Return the rows of new data, with any cells that they already have, and their parameters."""
+    ids, columns, new = _match(state, data, new_columns=False)
+    old = state.store.gather(state.store.locate(ids.ids))
+    ids, joined = _joined(state, old, ids, columns, new, duplicates)
+    by_row = recode(state.columns.row_coding, row_features, ids, old.data.row_features, "row")
+    joined = joined.with_features(by_row, old.data.column_features)
+    return Rows(ids, joined, old.model.fold_in(joined, pool), old.picks)
 
 
 def _match(
@@ -115,7 +166,13 @@ def _match(
         reading, table = state.read(data)
         return reading.observations.rows, state.columns.ids, table
     given = given if given.literal is None else given.literal
-    ids, layout = state.columns.ids, state.layout
+    ids, layout, scales = state.columns.ids, state.layout, state.columns.scales
+    no_values = scales[0].labels == (CLICK,)
+    if not given.has_values and layout.width > 1:
+        raise InputError(
+            "These lines have no values, and the model is of ratings. Name their value column."
+        )
+    given = given.on_levels(scales[0])
     if new_columns and state.columns.schema is None:
         ids = ids.extended(given.columns.ids, "column")
         layout = replace(layout, column_scale=np.zeros(len(ids), np.int32))
@@ -128,15 +185,23 @@ def _match(
         source, target = divmod(pair, len(state.columns.scales))
         recoded = state.columns.scales[target].codes(given.scales[source].labels)
         codes[pairs == pair] = recoded[own_codes[pairs == pair]]
+    if no_values or not given.has_values:
+        codes[:] = 0
     keep = (columns >= 0) & (codes >= 0)
     if not keep.all():
         warnings.warn(
             f"{(~keep).sum():,} of {len(keep):,} cells have a column or a label that the fit "
             "did not see, and are not used.",
-            stacklevel=3,
+            stacklevel=3 if new_columns else 4,
         )
     cells = Cells.from_triples(rows[keep], columns[keep], codes[keep], len(given.rows), layout)
-    return given.rows, ids, Dataset(cells)
+    if state.store.settled.data.times is None:
+        if given.times is not None:  # a cell may have come at several, and the latest stands
+            cells = cells.select(~cells.repeats()[1:])
+        return given.rows, ids, Dataset(cells)
+    times = np.full(len(keep), np.nan) if given.times is None else given.times
+    order = row_order(rows[keep], columns[keep], cells.shape, None)
+    return given.rows, ids, Dataset(cells, times=times[keep][order])
 
 
 def _joined(
@@ -149,20 +214,26 @@ def _joined(
 ) -> tuple[Vocabulary, Dataset]:
     """The old rows, followed by the new ones, with the cells of both."""
     if not len(old.ids):
-        blank = replace(old.data.without_cells(len(ids)), cells=new.cells)
+        blank = replace(old.data.without_cells(len(ids)), cells=new.cells, times=new.times)
         return Vocabulary(ids.ids, old.ids.name), blank.with_row_fields(new, np.arange(len(ids)))
     every = old.ids.extended(ids.ids, "row")
     rows, *rest = new.cells.triples()
     moved = (every.positions(ids.ids)[rows], *rest)
     both = [np.concatenate(pair) for pair in zip(old.cells.triples(), moved, strict=True)]
+    times = None
+    if old.data.times is not None and new.times is not None:
+        times = np.concatenate([old.data.times, new.times])
+        order = row_order(both[0], both[1], (len(every), new.cells.shape[1]), times)
+        both, times = [part[order] for part in both], times[order]
     cells = Cells.from_triples(both[0], both[1], both[2], len(every), new.cells.layout)
     # Binned numeric columns get names and labels here only so that a clash can be shown.
     bins = tuple(Scale(tuple(range(len(inner) + 1)), True) for inner in state.columns.edges)
     if bins:
         names = [*columns.ids, *(f"numeric column {k + 1}, in bins" for k in range(len(bins)))]
         columns = Vocabulary(names)
-    merged = Observations(cells, every, columns, state.columns.scales + bins)
-    data = Dataset(merged.without_repeats(duplicates).cells)
+    merged = Observations(cells, every, columns, state.columns.scales + bins, times=times)
+    merged = merged.without_repeats(duplicates)
+    data = Dataset(merged.cells, times=merged.times)
     sides = [(old.data, np.arange(len(old.ids))), (new, every.positions(ids.ids))]
     for side, positions in sides[::-1] if duplicates == "first" else sides:
         data = data.with_row_fields(side, positions)

@@ -15,21 +15,35 @@ from catmc.methods.base import Model
 from catmc.methods.blend.model import Blend
 from catmc.methods.convex.model import ConvexModel
 from catmc.methods.factors.model import FactorModel
+from catmc.methods.factors.ratings import RatingModel
+from catmc.methods.ranking.clicks import ClickModel
+from catmc.methods.ranking.picks import LazyPicks, LocalPattern, PickModel
 from catmc.methods.rows import Block, Rows
 from catmc.runtime import archive
 from catmc.runtime.jit import Array
+from catmc.runtime.pool import open_pool
 from catmc.runtime.record import Fields, Record
 
 FORMAT_VERSION = 2
-_MODELS: tuple[type[Model], ...] = (FactorModel, Blend, ConvexModel)
+_MODELS: tuple[type[Model], ...] = (FactorModel, RatingModel, ClickModel, Blend, ConvexModel)
 
 
-def write(path: str | Path, content: Fields, like: Rows, block: Block) -> None:
-    """Write `content` with the column side of `like` and the rows of `block`."""
+def write(
+    path: str | Path, content: Fields, like: Rows, block: Block, n_jobs: int | None = 1
+) -> None:
+    """Write `content` with the column side of `like` and the rows of `block`.
+
+    What ranks the columns is left out if it was never needed and these rows can give it again.
+    """
+    picks = None
+    if not like.picks.follows_from(block["counts"]):
+        with open_pool(n_jobs) as pool:
+            picks = like.picks.get(pool).record()
     rows = {
         "layout": like.cells.layout.record(),
         "column_features": like.data.column_features,
         "model": {"kind": like.model.KIND} | like.model.record(),
+        "picks": picks,
         "row_name": like.ids.name,
         "rows": block,
     }
@@ -68,7 +82,10 @@ def read_rows(record: Record, positions: Array | None) -> Rows:
         part.require(len(values) == (cells if Dataset.is_by_cell(name) else len(ids)), name)
     block["columns"] = part.array("columns", np.int32, cells)
     block["categories"] = part.array("categories", layout.code_type, cells)
+    if block.get("times") is not None:
+        block["times"] = part.array("times", float, cells)
     data = Dataset(Cells.empty(0, layout), column_features=features).with_rows(block)
+    picks = _picks(record, data)
     arrays = {
         name: part.array(name, empty.dtype, len(ids), *empty.shape[1:])
         for name, empty in model.row_arrays().items()
@@ -77,7 +94,18 @@ def read_rows(record: Record, positions: Array | None) -> Rows:
         ids, data = Vocabulary(ids.ids[positions], ids.name), data.take_rows(positions)
         arrays = {name: values[positions] for name, values in arrays.items()}
     part.require(_on_their_scales(data.cells), "categories")
-    return Rows(ids, data, model.with_rows(arrays, data))
+    return Rows(ids, data, model.with_rows(arrays, data), picks)
+
+
+def _picks(record: Record, data: Dataset) -> LazyPicks:
+    """Return what ranks the columns. A format 1 file without rows has only their counts."""
+    width = data.cells.shape[1]
+    if stored := record.optional("picks", PickModel.from_record, width):
+        return LazyPicks(stored)
+    if len(data.cells):
+        return LazyPicks(LocalPattern(data), data.column_features)
+    counts = record.part("columns").array("counts", np.int64, None)
+    return LazyPicks(PickModel.popular(np.pad(counts, (0, width - len(counts))), 0))
 
 
 def _on_their_scales(cells: Cells) -> bool:

@@ -32,6 +32,12 @@ class Model(ABC):
         on scale 0.
         """
 
+    def probabilities_at(
+        self, rows: Array, columns: Array, times: Array | None, pool: Pool
+    ) -> Array:
+        """Return `probabilities` for cells at these times, which most models do not use."""
+        return self.probabilities(rows, columns, pool)
+
     @abstractmethod
     def fold_in(self, data: Dataset, pool: Pool) -> Self:
         """Return a model with these columns, unchanged, and the rows of `data` alone.
@@ -55,6 +61,12 @@ class Model(ABC):
     @abstractmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
         """Return the model with this column side, checked against the layout, and no rows."""
+
+    def widen_sets(
+        self, sets: Array, probabilities: Array, rows: Array, columns: Array, level: float
+    ) -> Array:
+        """Return prediction sets, widened for any cells that are unlike the held-out ones."""
+        return sets
 
     def screen(self, rows: Array, columns: Array) -> Array | None:
         """Return (rows, columns) cheap scores that rise with the expected category, if any.

@@ -1,6 +1,6 @@
 """The row side of a fit: everything that describes the people, and not the questions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
 from catmc.data.vocabulary import Vocabulary, as_ids
 from catmc.methods.base import Model
+from catmc.methods.ranking.picks import LazyPicks, LocalPattern
 from catmc.runtime.jit import Array
 from catmc.runtime.pool import Pool
 
@@ -24,6 +25,22 @@ class Rows:
     ids: Vocabulary
     data: Dataset
     model: Model
+    # What ranks columns. It stays that of the fitted rows, through every selection and addition.
+    inherited_picks: LazyPicks | None = None
+
+    def __post_init__(self) -> None:
+        if self.inherited_picks is None:
+            own = LazyPicks(LocalPattern(self.data), self.data.column_features)
+            object.__setattr__(self, "inherited_picks", own)
+
+    @property
+    def picks(self) -> LazyPicks:
+        assert self.inherited_picks is not None
+        return self.inherited_picks
+
+    def detached(self) -> "Rows":
+        """Return these rows without any reference to the fitted ones, to be sent elsewhere."""
+        return replace(self, inherited_picks=None)
 
     @property
     def cells(self) -> Cells:
@@ -34,7 +51,7 @@ class Rows:
         data = self.data.take_rows(positions)
         arrays = {name: values[positions] for name, values in self.model.row_arrays().items()}
         ids = Vocabulary(self.ids.ids[positions], self.ids.name)
-        return Rows(ids, data, self.model.with_rows(arrays, data))
+        return Rows(ids, data, self.model.with_rows(arrays, data), self.picks)
 
     def none(self) -> "Rows":
         """Return the column side alone."""
@@ -49,7 +66,7 @@ class Rows:
             source = np.arange(len(ids))
             source[ids.positions(newer.ids.ids)] = len(self.ids) + np.arange(len(newer.ids))
             data, arrays = data.take_rows(source), {k: v[source] for k, v in arrays.items()}
-        return Rows(ids, data, self.model.with_rows(arrays, data))
+        return Rows(ids, data, self.model.with_rows(arrays, data), self.picks)
 
     def block(self) -> Block:
         """Return the rows without the column side."""
@@ -58,9 +75,8 @@ class Rows:
     def with_block(self, block: Block) -> "Rows":
         """Return this column side with the rows of a block."""
         data = self.data.with_rows(block)
-        return Rows(
-            Vocabulary(block["ids"], self.ids.name), data, self.model.with_rows(block, data)
-        )
+        ids = Vocabulary(block["ids"], self.ids.name)
+        return Rows(ids, data, self.model.with_rows(block, data), self.picks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,15 +107,20 @@ class RowStore:
         recent = self.recent.ids.positions(ids, "row")
         return np.where(recent < 0, positions, recent + np.int32(len(self.settled.ids)))
 
-    def probabilities(self, positions: Array, columns: Array, pool: Pool) -> Array:
-        """For positions from `locate`."""
+    def probabilities(
+        self, positions: Array, columns: Array, pool: Pool, times: Array | None = None
+    ) -> Array:
+        """Return the probabilities of cells whose rows are at positions from `locate`."""
         if self.recent is None:
-            return self.settled.model.probabilities(positions, columns, pool)
+            return self.settled.model.probabilities_at(positions, columns, times, pool)
         count = np.int32(len(self.settled.ids))
         new = positions >= count
         result = np.empty((len(columns), self.settled.model.layout.width))
-        result[~new] = self.settled.model.probabilities(positions[~new], columns[~new], pool)
-        result[new] = self.recent.model.probabilities(positions[new] - count, columns[new], pool)
+        for rows, part, first in ((self.settled, ~new, 0), (self.recent, new, count)):
+            when = None if times is None else times[part]
+            result[part] = rows.model.probabilities_at(
+                positions[part] - first, columns[part], when, pool
+            )
         return result
 
     def gather(self, positions: Array) -> Rows:

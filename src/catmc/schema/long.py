@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from catmc.data.frames import Column, whole_if_possible
 from catmc.data.scale import Scale
-from catmc.data.vocabulary import Vocabulary
+from catmc.data.times import as_times
+from catmc.data.vocabulary import Vocabulary, merge_forms
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
-from catmc.schema import words
-from catmc.schema.decoding import refuse_unlisted, states_of
+from catmc.schema import continuous, words
+from catmc.schema.decoding import numbers_of, refuse_unlisted, states_of
 from catmc.schema.guessing import guess
+from catmc.schema.numbers import number_states
 from catmc.schema.spec import ColumnSchema
 
 _WHOLE = re.compile(r"(?:0|-?[1-9]\d{0,17})(?:\.0)?", re.ASCII)
+
+CLICK = "clicked"  # the one label of long data that has no values
 
 Duplicates = Literal["error", "first", "last"]
 # Distinct ids, and each line's position among them.
@@ -31,12 +35,22 @@ class Values:
     column: Column
     spec: ColumnSchema
     states: list[int]  # of its distinct values: a category code, or a `CellStatus`
+    numbers: Array | None = None  # its distinct values, if they are continuous
+    edges: tuple[float, ...] = ()  # between their levels
+
+    @classmethod
+    def clicks(cls, lines: int) -> "Values":
+        """Return the values of lines that have none."""
+        column = Column([CLICK], np.zeros(lines, np.uint8))
+        return cls(column, ColumnSchema("ordinal", (CLICK,)), [0])
 
     @classmethod
     def read(cls, name: Any, column: Column, stated: ColumnSchema) -> "Values":
-        """Read it by the rules for a table's column of categories."""
+        """Read it by the rules for a table's column: as categories, or else as numbers."""
         if any(isinstance(value, float) and abs(value) == np.inf for value in column.sample):
             raise InputError("The values include an infinity. Replace it, or make it missing.")
+        if continuous.is_continuous(column, stated):
+            return cls._measured(column, guess(name, column, replace(stated, kind="numeric")).spec)
         spec = guess(name, column, stated, categories=True).spec
         if not spec.is_category:
             raise InputError(
@@ -46,9 +60,24 @@ class Values:
         refuse_unlisted(name, column, states)
         return cls(column, spec, states)
 
+    @classmethod
+    def _measured(cls, column: Column, spec: ColumnSchema) -> "Values":
+        each = Column(column.distinct, np.arange(len(column.distinct)))
+        numbers = numbers_of(each, spec)
+        if np.isnan(numbers).all():
+            raise InputError("There are no observed cells: no value is a number.")
+        scale = continuous.quantile_scale(numbers, column.counts)
+        states = number_states(each, spec, numbers) + continuous.levels_of(scale, numbers).clip(0)
+        return cls(
+            column, replace(spec, categories=scale.labels), states.tolist(), numbers, scale.edges
+        )
+
     @property
     def scale(self) -> Scale:
-        return Scale(self.spec.categories or (), self.spec.ordered, self.spec.declared)
+        labels = self.spec.categories or ()
+        if self.numbers is not None:
+            return Scale(labels, True, True, self.edges)
+        return Scale(labels, self.spec.ordered, self.spec.declared)
 
     def by_line(self) -> Array:
         """Return each line's category code or `CellStatus`."""
@@ -71,7 +100,7 @@ def check_names(names: Sequence[Any], *wanted: Any) -> None:
         if name not in names:
             raise InputError(f"The frame has no column {name!r}. Its columns are {list(names)}.")
     if len(set(wanted)) < len(wanted):
-        raise InputError(f"Row, column and value must be different columns, not {wanted}.")
+        raise InputError(f"Row, column, value and time must be different columns, not {wanted}.")
 
 
 def read_ids(
@@ -82,7 +111,13 @@ def read_ids(
     if positions.min(initial=0) < 0:
         where = place(int(positions.argmin()))
         raise InputError(f"{where} has no {name!r}. Give it one, or drop the line.")
-    return Vocabulary(ids, name), positions
+    merged, places = merge_forms(ids)
+    return Vocabulary(merged, name), positions if merged is ids else places[positions]
+
+
+def read_times(name: Any, column: Column) -> Array:
+    """Return each line's time, or NaN."""
+    return np.asarray(as_times(column.distinct, name)[column.codes])
 
 
 def parse_ids(column: Column, like: Vocabulary | None = None) -> Column:

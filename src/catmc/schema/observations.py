@@ -4,21 +4,31 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Any, Self, cast
 
 import numpy as np
 
-from catmc.data.cells import Cells, Layout
+from catmc.data.cells import Cells, Layout, row_order
 from catmc.data.dataset import Dataset
 from catmc.data.frames import encode_numpy, named_columns
 from catmc.data.scale import MAX_LEVELS, Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
+from catmc.schema.continuous import levels_of
 from catmc.schema.decoding import states_of
+from catmc.schema.long import (
+    CLICK,
+    Ids,
+    Values,
+    check_names,
+    read_ids,
+    read_times,
+    stated_categories,
+)
 from catmc.schema.long import Duplicates as Duplicates
-from catmc.schema.long import Ids, Values, check_names, read_ids, stated_categories
-from catmc.schema.partitioned import Partitioned, is_dask_frame
+from catmc.schema.partitioned import NO_TIME_ON_A_CLUSTER, Partitioned, is_dask_frame
 
 
 def layout_of(scales: Sequence[Scale], column_scale: Array) -> Layout:
@@ -63,6 +73,8 @@ class Observations:
     # The same lines with any numbers that were taken for codes, such as 99, read as labels. A few
     # new lines cannot show their whole scale, so a fitted model reads these by its own.
     literal: "Observations | None" = None
+    times: Array | None = None  # of each cell, in row order
+    numbers: Array | None = None  # each cell's exact value, where the scale is of quantile levels
 
     @classmethod
     def from_long(
@@ -70,8 +82,9 @@ class Observations:
         frame: Any,
         row: str = "row",
         column: str = "column",
-        value: str = "value",
+        value: str | EllipsisType | None = ...,
         *,
+        time: str | None = None,
         categories: Sequence[Any] | None = None,
         duplicates: Duplicates = "error",
     ) -> "Observations":
@@ -82,12 +95,18 @@ class Observations:
         frame : pandas, polars, pyarrow or Dask dataframe
             A line with no value only names a row and a column. A Dask dataframe is not read
             here: the result describes it, for `Completer.fit`.
-        row, column, value : str
-            The names of its columns.
+        row, column : str
+            The names of its columns of ids.
+        value : str or None, optional
+            The name of its column of values: by default "value", if it has one. Lines with no
+            such column, or with only one value in it, are clicks. Continuous values become
+            quantile levels, each labelled with its mean.
+        time : str, optional
+            The name of a column of numbers or dates. A cell may then be given at several times.
         categories : sequence, optional
             The labels, in order. By default they are read as a table's column is.
         duplicates : {"error", "first", "last"}
-            Which value wins when a cell is given twice with different values.
+            Which value wins when a cell is given twice, at one time, with different values.
 
         Returns
         -------
@@ -100,17 +119,28 @@ class Observations:
         >>> Observations.from_long(lines, "user", "item", "liking").scales[0].labels
         ('Poor', 'Good')
         """
-        names, stated = (row, column, value), stated_categories(categories)
-        if is_dask_frame(frame):
-            return cast(Observations, Partitioned(frame, names, stated, duplicates))
         if not hasattr(frame, "columns"):
             raise InputError(
                 f"Long data must be a pandas, polars or pyarrow frame, not {type(frame).__name__}."
             )
-        check_names(getattr(frame, "column_names", frame.columns), *names)
-        rows, columns, values = named_columns(frame, names)
-        sides = read_ids(row, rows), read_ids(column, columns)
-        return cls.from_lines(*sides, Values.read(value, values, stated), duplicates)
+        present, stated = (
+            getattr(frame, "column_names", frame.columns),
+            stated_categories(categories),
+        )
+        if value is ...:
+            value = "value" if "value" in present or categories is not None else None
+        names = (row, column) if value is None else (row, column, value)
+        if is_dask_frame(frame):
+            if time is not None:
+                raise InputError(NO_TIME_ON_A_CLUSTER)
+            return cast(Observations, Partitioned(frame, names, stated, duplicates))
+        check_names(present, *names, *([] if time is None else [time]))
+        rows, columns, *given = named_columns(frame, names)
+        values = Values.read(value, given[0], stated) if given else Values.clicks(len(rows.codes))
+        times = None if time is None else read_times(time, named_columns(frame, [time])[0])
+        return cls.from_lines(
+            read_ids(row, rows), read_ids(column, columns), values, duplicates, times
+        )
 
     @classmethod
     def from_sparse(
@@ -148,21 +178,27 @@ class Observations:
 
     @classmethod
     def from_lines(
-        cls, rows: Ids, columns: Ids, values: Values, duplicates: Duplicates
+        cls,
+        rows: Ids,
+        columns: Ids,
+        values: Values,
+        duplicates: Duplicates,
+        times: Array | None = None,
     ) -> "Observations":
         """Keep the lines of long data that hold an answer."""
 
         def cells(values: Values, duplicates: Duplicates) -> Observations:
-            lines = rows[1], columns[1], values.by_line()
+            numbers = None if values.numbers is None else values.numbers[values.column.codes]
+            lines: list[Any] = [rows[1], columns[1], values.by_line(), times, numbers]
             if min(values.states, default=0) < 0:
                 seen = lines[2] >= 0
-                lines = lines[0][seen], lines[1][seen], lines[2][seen]
+                lines = [None if part is None else part[seen] for part in lines]
             ids = rows[0], columns[0]
             return cls.from_positions(*ids, values.scale, *lines, duplicates=duplicates)
 
         spec, found = values.spec, cells(values, duplicates)
         codes = tuple(code for code in spec.skip if not isinstance(code, str))
-        if not codes:
+        if not codes or values.numbers is not None:
             return found
         spec = replace(spec, categories=(*found.scales[0].labels, *codes), skip=())
         literal = Values(values.column, spec, states_of(values.column, spec))
@@ -177,14 +213,21 @@ class Observations:
         rows: Array,
         columns: Array,
         categories: Array,
+        times: Array | None = None,
+        numbers: Array | None = None,
         *,
         duplicates: Duplicates = "error",
     ) -> Self:
         """From one position and category code per cell, with all columns on one scale."""
         check_levels(len(scale))
         layout = layout_of([scale], np.zeros(len(column_ids)))
+        if times is not None or numbers is not None:
+            order = row_order(rows, columns, (len(row_ids), len(column_ids)), times)
+            rows, columns, categories = rows[order], columns[order], categories[order]
+            times, numbers = (None if part is None else part[order] for part in (times, numbers))
         cells = Cells.from_triples(rows, columns, categories, len(row_ids), layout)
-        return cls(cells, row_ids, column_ids, (scale,)).without_repeats(duplicates)
+        found = cls(cells, row_ids, column_ids, (scale,), None, times, numbers)
+        return found.without_repeats(duplicates)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -195,6 +238,40 @@ class Observations:
     @property
     def shape(self) -> tuple[int, int]:
         return self.cells.shape
+
+    @property
+    def is_clicks(self) -> bool:
+        """Whether the cells have no values, or all have the same one."""
+        return len(self.scales) == 1 and len(self.scales[0]) == 1
+
+    @property
+    def has_values(self) -> bool:
+        """Whether the lines came with a column of values."""
+        return self.scales[0].labels != (CLICK,)
+
+    def on_levels(self, scale: Scale) -> Self:
+        """Return the cells on another scale's quantile levels, if either scale has such levels.
+
+        Otherwise their labels already say what they are.
+        """
+        own, by_row, numbers = self.scales[0], self.cells.by_row, self.numbers
+        if len(self.scales) > 1 or own == scale or not (scale.edges or own.edges):
+            return self
+        if numbers is None and own.numbers is None:
+            raise InputError(
+                f"The fitted values are numbers, and these include {own.labels[-1]!r}."
+            )
+        if numbers is None:
+            numbers = cast(Array, own.numbers)[by_row.values]
+        if scale.edges:
+            codes = levels_of(scale, numbers)
+        else:  # a value that the scale lacks takes one further label, which nothing matches
+            values, places = np.unique(numbers, return_inverse=True)
+            codes = scale.codes(values.tolist())[places] % (len(scale) + 1)
+            scale = Scale((*scale.labels, None), scale.ordered)
+        layout = layout_of([scale], self.cells.layout.column_scale)
+        cells = Cells(by_row._replace(values=codes.astype(layout.code_type)), layout)
+        return replace(self, cells=cells, scales=(scale,), literal=None, numbers=numbers)
 
     def scale_of(self, column: int) -> Scale:
         """The scale of the column at this position."""
@@ -207,7 +284,7 @@ class Observations:
             cells = cells.append_rows(Cells.empty(rows - cells.shape[0], cells.layout))
             scales = np.pad(cells.layout.column_scale, (0, columns - cells.shape[1]))
             cells = Cells(cells.by_row, replace(cells.layout, column_scale=scales))
-        return Dataset(cells)
+        return Dataset(cells, times=self.times)
 
     def warn_of_codes(self) -> None:
         """Warn if numbers far off the scale were read as codes for no answer."""
@@ -222,27 +299,36 @@ class Observations:
 
     def select(self, keep: Array) -> Self:
         """The cells marked in the boolean `keep` (row order), with the same ids and scales."""
-        return replace(self, cells=self.cells.select(keep), literal=None)
+        times, numbers = (
+            None if part is None else part[keep] for part in (self.times, self.numbers)
+        )
+        return replace(
+            self, cells=self.cells.select(keep), literal=None, times=times, numbers=numbers
+        )
 
     def without_repeats(self, duplicates: Duplicates) -> Self:
-        """Each cell once, by the given policy."""
+        """Return each cell once for each of its times, by the given policy."""
         if duplicates not in ("error", "first", "last"):
             raise InputError(f"duplicates is {duplicates!r}; use 'error', 'first' or 'last'.")
         pointers, columns, values = self.cells.by_row
-        repeated = np.zeros(len(self) + 1, bool)
-        np.equal(columns[1:], columns[:-1], out=repeated[1:-1])
-        repeated[pointers] = False
+        repeated = self.cells.repeats()
+        if self.times is not None:
+            later, earlier = self.times[1:], self.times[:-1]
+            repeated[1:-1] &= (later == earlier) | (np.isnan(later) & np.isnan(earlier))
         places = np.flatnonzero(repeated)
         if not len(places):
             return self
+        values = values if self.numbers is None else self.numbers
         clashes = places[values[places] != values[places - 1]]
         if duplicates == "error" and len(clashes):
             place = clashes[0]
             row = self.rows.ids.item(np.searchsorted(pointers, place, "right") - 1)
-            labels = self.scale_of(columns[place]).labels
+            both = values[place - 1 : place + 1].tolist()
+            if self.numbers is None:
+                both = [self.scale_of(columns[place]).labels[code] for code in both]
             raise InputError(
                 f"The cell in row {row!r}, column {self.columns.ids.item(columns[place])!r} is "
-                f"given as both {labels[values[place - 1]]!r} and {labels[values[place]]!r} "
+                f"given as both {both[0]!r} and {both[1]!r} "
                 f"({len(clashes):,} such in all). Remove one, or set duplicates to first or last."
             )
         return self.select(~(repeated[1:] if duplicates == "last" else repeated[:-1]))

@@ -113,7 +113,9 @@ class FactorFit:
         held = int(self.census.held.sum())
         if self.cells < self.census.categories.sum():
             self.loop_state, self.cells = _released(self.loop_state), self.cells + held
-        self._run(self.settings.tol, 0.7 if held else 0.0, 1.0)
+        # On sparse data the last sweeps shrink the priors, which hardly moves predictions.
+        sparse = self.loop_state.state.features.design.pattern.shape[1] > 0
+        self._run((2 if sparse else 1) * self.settings.tol, 0.7 if held else 0.0, 1.0)
         return self._model(), self.report()
 
     @property

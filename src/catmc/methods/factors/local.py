@@ -5,6 +5,7 @@ import numpy as np
 from catmc.data import splitting
 from catmc.data.dataset import Dataset
 from catmc.methods.base import Model
+from catmc.methods.factors import ratings
 from catmc.methods.factors.checkpoint import Stages
 from catmc.methods.factors.fit import FactorFit, Settings
 from catmc.methods.factors.model import FactorModel
@@ -28,9 +29,11 @@ def begin(
 ) -> FactorFit:
     """A fit at its starting point, or at the checkpoint's, with the marked cells held out."""
     cells = data.cells
-    fit = FactorFit(
-        LocalShards.cut(cells, held, data.row_features, pool), settings, seed, pool, monitor
-    )
+    shards = LocalShards.cut(cells, held, data.row_features, pool)
+    if data.times is not None:
+        shards = ratings.with_times(shards, data.times, held)
+    fit = FactorFit(shards, settings, seed, pool, monitor)
+    del shards
     if stages.follow(fit):
         return fit
     given = 0 if data.row_features is None else data.row_features.shape[1]
@@ -55,7 +58,13 @@ def solve(
     fit = begin(data, start, held, settings, seed, pool, monitor, stages)
     held_cells = cells.select(held)
     del held
-    if not len(held_cells):
-        return Solution(*fit.finish())
-    probabilities = stages.stage("trial", fit.trial)
-    return Solution(*fit.finish(), ValidationPredictions(held_cells, probabilities))
+    neighbours, validation, fresh_cells = None, None, len(cells)
+    if isinstance(start, ratings.RatingModel):
+        neighbours = start.neighbours and start.neighbours.widened(cells.shape[1])
+        fresh_cells = start.fresh_cells
+    elif len(held_cells):
+        truth = held_cells.by_row.values
+        probabilities, neighbours = stages.stage("trial", lambda: ratings.trial(fit, truth))
+        validation = ValidationPredictions(held_cells, probabilities)
+    model, report = fit.finish()
+    return Solution(ratings.extended(fit, model, data, neighbours, fresh_cells), report, validation)

@@ -1,12 +1,13 @@
 """Where a fit starts: the link from category shares, and directions from singular vectors."""
 
 from dataclasses import replace
+from functools import partial
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from catmc.data.cells import Layout
+from catmc.methods import subspace
 from catmc.methods.factors import shards as steps
 from catmc.methods.factors.cellwise import UNORDERED
 from catmc.methods.factors.coefficients import MAX_TERMS, CoefficientPrior, polynomial_basis
@@ -108,17 +109,6 @@ def carried_slots(old: FactorLink, columns: int) -> Array:
 def leading_directions(
     shards: Shards, weights: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Right singular vectors and squared values of the shards' probe, with columns weighted.
-
-    A few steps of subspace iteration: the leading ones converge, and the rest need not.
-    """
-    vectors: Any = rng.standard_normal((len(weights), count), np.float32)
-    scale = weights.astype(np.float32)[:, None]
-    for _ in range(4):
-        image = shards.summed(steps.apply_probe, lanes.pad(vectors * scale))[:, :count] * scale
-        squares, turn = np.linalg.eigh((image.T @ image).astype(np.float64))
-        squares, turn = squares[::-1], turn[:, ::-1]
-        real = squares > 1e-6 * squares[0]
-        values = np.sqrt(np.where(real, squares, 1))
-        vectors = image @ (turn * real / values).astype(np.float32)
-    return vectors, values * real
+    """Return right singular vectors and squared values of the shards' weighted probe."""
+    vectors = rng.standard_normal((len(weights), count), np.float32)
+    return subspace.iterate(partial(shards.summed, steps.apply_probe), weights, vectors, 4)

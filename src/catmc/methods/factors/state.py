@@ -24,7 +24,9 @@ from catmc.runtime.jit import Array
 from catmc.runtime.pool import Pool, even_edges
 from catmc.runtime.products import multiply
 
-_NEW_VARIANCE = 0.08  # of the scores, that the prior allows each new coordinate
+_NEW_VARIANCE = 0.08  # of the scores, that the prior allows each of the first factors
+_LATER_VARIANCE = 0.01  # the same for those added later: more would undo several sweeps
+_RELAXATION = 1.5  # of the columns' Newton step: alternating steps fall short, and 2 diverges
 OFFSETS = 2  # the leading coordinates, which carry the columns' and the rows' offsets
 
 
@@ -164,10 +166,11 @@ class VariationalState:
             covariance = scipy.linalg.block_diag(old.covariance, variance * np.eye(extra))
             return FactorPrior(np.pad(old.weights, ((0, 0), (0, extra))), covariance, old.ridge)
 
+        variance = _NEW_VARIANCE if size == OFFSETS else _LATER_VARIANCE
         side = replace(
             self.side,
             factors=self.side.factors.widened(size, loadings, 0.0),
-            row_prior=prior(self.side.row_prior, _NEW_VARIANCE),
+            row_prior=prior(self.side.row_prior, variance),
         )
         shards = self.shards.changed(steps.widen, size, extra)
         columns = prior(self.column_prior, 1.0)
@@ -223,6 +226,7 @@ class SweepResult:
         features, prior, size = state.features, state.column_prior, side.size
         metric = pack((self.rows.outer + self.rows.covariance) / (features.rows * REACH**2))
         new = Gaussians(lanes.empty(*sums.linear.shape), lanes.empty(*sums.precision.shape))
+        relaxed = step if state.cost is None else _RELAXATION * step
 
         def block(start: int, stop: int) -> tuple[Array, Array, Array, float]:
             part = slice(start, stop)
@@ -231,7 +235,7 @@ class SweepResult:
             covariance = np.zeros(new.moments.shape[1])
             log_determinant = newton(
                 new.means[part], new.moments[part], side.factors.means[part], size,
-                prior.natural.moments, metric, step, covariance,
+                prior.natural.moments, metric, relaxed, covariance,
             )  # fmt: skip
             means = new.means[part, :size].astype(np.float64)
             return (

@@ -1,1 +1,1 @@
-"""Each row's best unobserved columns."""
+"""Lists of columns: each row's best unobserved ones, and those most like a given one."""
