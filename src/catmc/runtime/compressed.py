@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from catmc.runtime.jit import Array, kernel
+from catmc.runtime.jit import Array, bare_kernel
 
 
 class Compressed(NamedTuple):
@@ -47,7 +47,7 @@ def transpose(matrix: Compressed, width: int) -> Compressed:
     return group(matrix.indices, matrix.owners(), matrix.values, width)
 
 
-@kernel
+@bare_kernel
 def _group(
     keys: Array, indices: Array, values: Array, ends: Array, new_indices: Array, new_values: Array
 ) -> None:

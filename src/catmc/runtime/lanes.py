@@ -10,7 +10,7 @@ arrays are padded to a multiple of `WIDTH`: see `padded` and `zeros`.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -144,10 +144,20 @@ def _fold(builder: Any, value: Any, join: Callable[..., Any]) -> Any:
     return builder.extract_element(value, ir.IntType(32)(0))
 
 
+def _picks(lanes: Sequence[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
+
+
 def _unzip(builder: Any, left: Any, right: Any) -> list[Any]:
     """The even lanes of both, and the odd ones."""
-    picks = (ir.Constant(_INTS, list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
+    picks = (_picks(range(first, 2 * WIDTH, 2)) for first in (0, 1))
     return [builder.shuffle_vector(left, right, pick) for pick in picks]
+
+
+def _zip(builder: Any, even: Any, odd: Any) -> list[Any]:
+    """The reverse of `_unzip`."""
+    order = [lane // 2 + lane % 2 * WIDTH for lane in range(2 * WIDTH)]
+    return [builder.shuffle_vector(even, odd, _picks(h)) for h in (order[:WIDTH], order[WIDTH:])]
 
 
 def _exp(builder: Any, x: Any) -> Any:
@@ -218,7 +228,7 @@ def add_to(typing: Any, array: Any, position: Any, value: Any) -> Any:
 
 @_intrinsic
 def prefetch(typing: Any, array: Any, position: Any) -> Any:
-    """Start bringing the lanes at a flat position from memory, without waiting for them."""
+    """Start bringing a flat position of any array from memory. It may be out of bounds."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
@@ -226,7 +236,7 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
 
-    return (types.none(array, types.intp), lower) if _is_buffer(array) else None
+    return types.none(array, types.intp), lower
 
 
 @_intrinsic
@@ -272,31 +282,62 @@ def pair_sums(typing: Any, left: Any, right: Any) -> Any:
     return _lanewise(lambda builder, *both: builder.fadd(*_unzip(builder, *both)), left, right)
 
 
-@_intrinsic
-def transpose(typing: Any, array: Any, lines: Any, first: Any, out: Any, position: Any) -> Any:
-    """At a flat position, write `RUN` lanes: `array[lines[lane]].flat[first + n]` in the nth."""
+def _transposition(emit: Callable[..., None], array: Any, lines: Any, out: Any) -> Any:
+    """An intrinsic's typing and code. `emit` gets the addresses of the runs and of the lanes."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source, places, target = (
             context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 1, 3)
         )
         length, runs = reduce(builder.mul, cgutils.unpack_tuple(builder, source.shape)[1:]), []
+        start = builder.gep(source.data, [args[2]])
         for lane in range(WIDTH):
             line = builder.load(cgutils.gep(builder, places.data, lane))
-            start = builder.gep(source.data, [builder.add(builder.mul(line, length), args[2])])
-            runs.append(builder.load(builder.bitcast(start, _RUN.as_pointer()), align=4))
-        joined = ir.Constant(_INTS, list(range(WIDTH)))
-        lines = [builder.shuffle_vector(*runs[n : n + 2], joined) for n in range(0, WIDTH, 2)]
-        for _ in range(3):
-            halves = [_unzip(builder, *lines[n : n + 2]) for n in range(0, RUN, 2)]
-            lines = [half[side] for side in (0, 1) for half in halves]
-        target = builder.bitcast(builder.gep(target.data, [args[4]]), _FLOATS.as_pointer())
-        for n, line in enumerate(lines):
-            builder.store(line, cgutils.gep(builder, target, n), align=4)
+            run = builder.gep(start, [builder.mul(line, length)])
+            runs.append(builder.bitcast(run, _RUN.as_pointer()))
+        turned = [builder.gep(target.data, [args[4]])]
+        for _ in range(RUN - 1):
+            turned.append(builder.gep(turned[-1], [builder.extract_value(target.shape, 1)]))
+        emit(builder, runs, [builder.bitcast(place, _FLOATS.as_pointer()) for place in turned])
 
-    if _is_buffer(array) and _is_buffer(out) and lines.dtype == types.intp:
+    if _is_buffer(array) and _is_buffer(out) and out.ndim == 2 and lines.dtype == types.intp:
         return types.none(array, lines, types.intp, out, types.intp), lower
     return None
+
+
+@_intrinsic
+def transpose(typing: Any, array: Any, lines: Any, first: Any, out: Any, position: Any) -> Any:
+    """Write `RUN` lanes, a line of `out` apart from a flat position on.
+
+    The nth holds `array[lines[lane]].flat[first + n]`.
+    """
+
+    def emit(builder: Any, runs: list[Any], turned: list[Any]) -> None:
+        values, joined = [builder.load(run, align=4) for run in runs], _picks(range(WIDTH))
+        values = [builder.shuffle_vector(*values[n : n + 2], joined) for n in range(0, WIDTH, 2)]
+        for _ in range(3):
+            halves = [_unzip(builder, *values[n : n + 2]) for n in range(0, RUN, 2)]
+            values = [half[side] for side in (0, 1) for half in halves]
+        for value, place in zip(values, turned, strict=True):
+            builder.store(value, place, align=4)
+
+    return _transposition(emit, array, lines, out)
+
+
+@_intrinsic
+def transpose_back(typing: Any, array: Any, lines: Any, first: Any, out: Any, position: Any) -> Any:
+    """Copy to `array` from where `transpose`, with the same arguments, would copy it to."""
+
+    def emit(builder: Any, runs: list[Any], turned: list[Any]) -> None:
+        values = [builder.load(place, align=4) for place in turned]
+        for _ in range(3):
+            values = [half for n in range(RUN // 2) for half in _zip(builder, *values[n::4])]
+        for lane, run in enumerate(runs):
+            both, start = values[lane // 2], lane % 2 * RUN
+            part = builder.shuffle_vector(both, both, _picks(range(start, start + RUN)))
+            builder.store(part, run, align=4)
+
+    return _transposition(emit, array, lines, out)
 
 
 @_intrinsic
@@ -324,6 +365,16 @@ def where_positive(typing: Any, test: Any, value: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", test, zero), value, zero)
 
     return _lanewise(emit, test, value)
+
+
+@_intrinsic
+def where_equal(typing: Any, left: Any, right: Any, value: Any) -> Any:
+    """`value` in the lanes where the other two are equal, and zero in the rest."""
+
+    def emit(builder: Any, left: Any, right: Any, value: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", left, right), value, _constant(0.0))
+
+    return _lanewise(emit, left, right, value)
 
 
 @_intrinsic

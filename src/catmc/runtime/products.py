@@ -6,7 +6,7 @@ import numpy as np
 
 from catmc.runtime import lanes
 from catmc.runtime.compressed import Compressed
-from catmc.runtime.jit import Array, helper, kernel
+from catmc.runtime.jit import Array, bare_kernel, helper
 from catmc.runtime.lanes import WIDTH, Lanes, add_to, load, pair_sums, splat, store, total
 from catmc.runtime.pool import Pool, balanced_edges
 
@@ -26,10 +26,10 @@ def gram(matrix: Compressed, dense: Array, pool: Pool) -> Array:
 
     def block(start: int, stop: int) -> Array:
         out = lanes.zeros(*dense.shape)
-        _gram(*matrix, dense, lanes.zeros(1, dense.shape[1]), out, start, stop)
+        _gram(*matrix, dense, out, start, stop)
         return out
 
-    first, *rest = pool.blocks(block, balanced_edges(matrix.pointers, 16384 + 16 * len(dense)))
+    first, *rest = pool.blocks(block, balanced_edges(matrix.pointers, 16384 + dense.size))
     for part in rest:
         first += part
     return first
@@ -102,27 +102,23 @@ def _four(values: Array, first: int) -> tuple[Any, Any, Any, Any]:
     return values[n], values[n + one], values[n + one + one], values[n + one + one + one]
 
 
-@kernel
+@bare_kernel
 def _gram(
-    pointers: Array,
-    indices: Array,
-    values: Array,
-    dense: Array,
-    line: Array,
-    out: Array,
-    start: int,
-    stop: int,
+    pointers: Array, indices: Array, values: Array, dense: Array, out: Array, start: int, stop: int
 ) -> None:
+    size = dense.shape[1]
     for row in range(start, stop):
-        first, last = pointers[row], pointers[row + 1]
-        for k in range(line.shape[1]):
-            line[0, k] = 0
-        add_rows(indices[first:last], values[first:last], dense, line, 0)
-        for cell in range(first, last):
-            add_row(values[cell], line, 0, out, indices[cell])
+        cells = range(np.uint64(pointers[row]), np.uint64(pointers[row + 1]))
+        for k in range(0, size, WIDTH):
+            line = other = splat(0.0)  # two sums in turn, so that neither waits for itself
+            for cell in cells:
+                line, other = other, line + values[cell] * load(dense, indices[cell] * size + k)
+            line += other
+            for cell in cells:
+                add_to(out, indices[cell] * size + k, values[cell] * line)
 
 
-@kernel
+@bare_kernel
 def _multiply(
     pointers: Array, indices: Array, values: Array, dense: Array, out: Array, start: int, stop: int
 ) -> None:

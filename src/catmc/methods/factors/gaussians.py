@@ -12,8 +12,23 @@ from typing import NamedTuple
 import numpy as np
 
 from catmc.runtime import lanes
-from catmc.runtime.jit import Array, helper, kernel
-from catmc.runtime.lanes import WIDTH, add_to, first_lanes, load, maximum, splat, sqrt, store, total
+from catmc.runtime.jit import Array, bare_kernel, helper, index
+from catmc.runtime.lanes import (
+    RUN,
+    WIDTH,
+    Lanes,
+    add_to,
+    first_lanes,
+    load,
+    log,
+    maximum,
+    splat,
+    sqrt,
+    store,
+    total,
+    transpose,
+    transpose_back,
+)
 
 ROOT_TWO = math.sqrt(2)
 
@@ -70,18 +85,19 @@ def unpack(packed: Array, size: int) -> Array:
     return matrices
 
 
-@kernel
+@bare_kernel
 def _moments(means: Array, size: int, covariance: Array, out: Array) -> None:
     for owner in range(len(means)):
-        entry = 0
+        mean, packed, entry = means[owner], out[owner], index(0)
         for a in range(size):
-            for b in range(a + 1):
-                scale = np.float32(1.0 if a == b else ROOT_TWO)
-                out[owner, entry] = covariance[entry] + scale * means[owner, a] * means[owner, b]
-                entry += 1
+            scaled = np.float32(ROOT_TWO) * mean[a]
+            for b in range(a):
+                place = np.uint64(entry + b)
+                packed[place] = covariance[place] + scaled * mean[np.uint64(b)]
+            packed[entry + a] = covariance[entry + a] + mean[a] * mean[a]
+            entry += a + 1
 
 
-@kernel
 def newton(
     linear: Array,
     precision: Array,
@@ -101,87 +117,117 @@ def newton(
     Adds the packed covariances to `covariance_sum`, and returns the sum of their log determinants.
     Sixteen Gaussians are solved at once, one in each lane.
     """
-    entries = size * (size + 1) // 2
-    spare = np.zeros((entries + 4 * size + 1) * WIDTH, np.float32)
-    aligned = spare[(-np.int64(spare.ctypes.data) & 63) // 4 :]
-    matrix, vectors = aligned[: entries * WIDTH], aligned[entries * WIDTH :]
-    target, mean, pivots = size * WIDTH, 2 * size * WIDTH, 3 * size * WIDTH
+    entries = precision.shape[1]
+    room = lanes.zeros(2 * entries + 3 * linear.shape[1], WIDTH)
+    scratch = room[:entries], room[entries : 2 * entries], room[2 * entries :]
+    arguments = linear, precision, means, size, prior, metric, float(step), covariance_sum
+    return _newton(*arguments, *scratch, np.empty(WIDTH, np.intp))
+
+
+@bare_kernel
+def _newton(
+    linear: Array,
+    precision: Array,
+    means: Array,
+    size: int,
+    prior: Array,
+    metric: Array,
+    step: float,
+    covariance_sum: Array,
+    matrix: Array,
+    sums: Array,
+    vectors: Array,
+    lines: Array,
+) -> float:
+    """`vectors` is three in a row: one to work in, the linear term, and the mean."""
+    entries, length = size * (size + 1) // 2, linear.shape[1] * WIDTH
     log_determinant = 0.0
     for first in range(0, len(linear), WIDTH):
-        count = min(WIDTH, len(linear) - first)
-        for lane in range(WIDTH):
-            source = first + min(lane, count - 1)
-            for entry in range(np.uint64(entries)):
-                matrix[np.uint64(entry * WIDTH + lane)] = precision[source, entry]
-            for a in range(size):
-                vectors[target + a * WIDTH + lane] = linear[source, a]
-                vectors[mean + a * WIDTH + lane] = means[source, a]
-        _invert(matrix, vectors, size, prior)
-        _move(matrix, vectors, size, metric, step, count, covariance_sum)
-        for lane in range(count):
-            for entry in range(np.uint64(entries)):
-                precision[first + lane, entry] = matrix[np.uint64(entry * WIDTH + lane)]
-            product = 1.0
-            for a in range(size):
-                linear[first + lane, a] = vectors[mean + a * WIDTH + lane]
-                product *= vectors[pivots + a * WIDTH + lane]
-                if a % 8 == 7 or a == size - 1:
-                    log_determinant -= math.log(product)
-                    product = 1.0
+        for lane in range(WIDTH):  # spare lanes repeat the last Gaussian
+            lines[lane] = min(first + lane, len(linear) - 1)
+        for entry in range(0, entries, RUN):
+            transpose(precision, lines, entry, matrix, entry * WIDTH)
+        for a in range(0, size, RUN):
+            transpose(linear, lines, a, vectors, length + a * WIDTH)
+            transpose(means, lines, a, vectors, 2 * length + a * WIDTH)
+        real = first_lanes(len(linear) - first)
+        log_determinant -= total(_invert(matrix, vectors, size, prior) * real)
+        _move(matrix, vectors, size, length, metric, step)
+        _finish(matrix, vectors, size, 2 * length, sums, real)
+        for entry in range(0, entries, RUN):
+            transpose_back(precision, lines, entry, matrix, entry * WIDTH)
+        for a in range(0, size, RUN):
+            transpose_back(linear, lines, a, vectors, 2 * length + a * WIDTH)
+    for entry in range(entries):
+        covariance_sum[entry] += total(load(sums, entry * WIDTH))
     return log_determinant
 
 
 @helper
-def _invert(matrix: Array, vectors: Array, size: int, prior: Array) -> None:
-    """Add the prior, unscale, and sweep on each pivot, which leaves minus the inverse."""
+def _place(a: int, b: int) -> int:
+    """Return where the lanes of a symmetric matrix's entry begin."""
+    return (a * (a + 1) // 2 + b if a > b else b * (b + 1) // 2 + a) * WIDTH
+
+
+@helper
+def _invert(matrix: Array, vectors: Array, size: int, prior: Array) -> Lanes:
+    """Add the prior, unscale, and sweep on each pivot, which leaves minus the inverse.
+
+    Returns the log determinants.
+    """
+    entry, log_determinant = index(0), splat(0.0)
     for a in range(size):
         for b in range(a + 1):
-            entry = a * (a + 1) // 2 + b
-            scale = 1.0 if a == b else 1 / ROOT_TWO
-            store(matrix, entry * WIDTH, (load(matrix, entry * WIDTH) + prior[entry]) * scale)
+            value = load(matrix, entry * WIDTH) + prior[np.uint64(entry)]
+            store(matrix, entry * WIDTH, value * np.float32(1 if a == b else 1 / ROOT_TWO))
+            entry += 1
     for k in range(size):
         for a in range(size):
-            entry = max(a, k) * (max(a, k) + 1) // 2 + min(a, k)
-            store(vectors, a * WIDTH, load(matrix, entry * WIDTH))
+            store(vectors, a * WIDTH, load(matrix, _place(a, k)))
         pivot = maximum(load(vectors, k * WIDTH), 1e-6)
-        store(vectors, (3 * size + k) * WIDTH, pivot)
-        inverse = 1 / pivot
-        place = 0
+        log_determinant += log(pivot)
+        inverse, place = 1 / pivot, index(0)
         for a in range(size):
             factor = load(vectors, a * WIDTH) * inverse
-            for b in range(a + 1):
-                store(matrix, place, load(matrix, place) - factor * load(vectors, b * WIDTH))
-                place += WIDTH
+            for b in range(0, (a + 1) * WIDTH, WIDTH):
+                store(matrix, place + b, load(matrix, place + b) - factor * load(vectors, b))
+            place += (a + 1) * WIDTH
         for a in range(size):
-            entry = max(a, k) * (max(a, k) + 1) // 2 + min(a, k)
-            store(matrix, entry * WIDTH, load(vectors, a * WIDTH) * inverse)
-        store(matrix, (k * (k + 1) // 2 + k) * WIDTH, 0 - inverse)
+            store(matrix, _place(a, k), load(vectors, a * WIDTH) * inverse)
+        store(matrix, _place(k, k), 0 - inverse)
+    return log_determinant
 
 
 @helper
 def _move(
-    matrix: Array, vectors: Array, size: int, metric: Array, step: float, count: int, sums: Array
+    matrix: Array, vectors: Array, size: int, length: int, metric: Array, step: float
 ) -> None:
-    """From minus the covariance to the damped mean and the packed second moments."""
-    target, mean = size * WIDTH, 2 * size * WIDTH
-    length = splat(0.0)
+    """Take the damped step from the mean, given minus the covariance."""
+    distance, entry = splat(0.0), index(0)
     for a in range(size):
-        change = 0 - load(vectors, mean + a * WIDTH)
+        change = 0 - load(vectors, 2 * length + a * WIDTH)
         for b in range(size):
-            entry = max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
-            change -= load(matrix, entry * WIDTH) * load(vectors, target + b * WIDTH)
+            change -= load(matrix, _place(a, b)) * load(vectors, length + b * WIDTH)
         store(vectors, a * WIDTH, change)
-        for b in range(a + 1):
-            weight = metric[a * (a + 1) // 2 + b] * (1.0 if a == b else ROOT_TWO)
-            length += weight * change * load(vectors, b * WIDTH)
-    share = step / sqrt(maximum(length, 1.0))
-    real = first_lanes(count)
+        across = splat(0.0)
+        for b in range(a):
+            across += metric[np.uint64(entry + b)] * load(vectors, b * WIDTH)
+        distance += change * (across * ROOT_TWO + change * metric[np.uint64(entry + a)])
+        entry += a + 1
+    share = step / sqrt(maximum(distance, 1.0))
     for a in range(size):
-        add_to(vectors, mean + a * WIDTH, share * load(vectors, a * WIDTH))
+        add_to(vectors, 2 * length + a * WIDTH, share * load(vectors, a * WIDTH))
+
+
+@helper
+def _finish(matrix: Array, vectors: Array, size: int, mean: int, sums: Array, real: Lanes) -> None:
+    """Turn minus the covariance into packed second moments, and add the covariance to `sums`."""
+    place = index(0)
+    for a in range(size):
+        own = load(vectors, mean + a * WIDTH)
         for b in range(a + 1):
-            entry = a * (a + 1) // 2 + b
-            scale = 1.0 if a == b else ROOT_TWO
-            covariance = load(matrix, entry * WIDTH) * -scale
-            sums[entry] += total(covariance * real)
-            outer = load(vectors, mean + a * WIDTH) * load(vectors, mean + b * WIDTH)
-            store(matrix, entry * WIDTH, covariance + outer * scale)
+            scale = np.float32(1 if a == b else ROOT_TWO)
+            covariance = load(matrix, place) * -scale
+            add_to(sums, place, covariance * real)
+            store(matrix, place, covariance + own * load(vectors, mean + b * WIDTH) * scale)
+            place += WIDTH

@@ -1,11 +1,10 @@
 """Cells with one Gaussian score per category, one in each lane. The arrays are as in `ordered`."""
 
-from catmc.methods.factors.ordered import HIGH, LOW, MASS, SLOPES, at, softmax
+from catmc.methods.factors.ordered import HIGH, LEVEL, LOW, MASS, SLOPES, SPARE, softmax
 from catmc.runtime.jit import Array, helper
-from catmc.runtime.lanes import Lanes, load, splat, store
+from catmc.runtime.lanes import WIDTH, Lanes, load, splat, store
 
-SCORES, VARIANCES, GUESS = 5, 6, HIGH
-PLANES = 7
+SCORES, VARIANCES, GUESS = SPARE, SPARE + WIDTH, HIGH
 
 
 @helper
@@ -19,14 +18,14 @@ def tilt(cells: Array, planes: Array, levels: int) -> Lanes:
     for step in range(4):
         squares = splat(0.0)
         for k in range(levels):
-            guess, variance = splat(0.0), load(planes, at(planes, VARIANCES, k))
+            guess, variance = splat(0.0), load(planes, k * LEVEL + VARIANCES)
             if step:
-                guess, p = load(planes, at(planes, GUESS, k)), load(planes, at(planes, LOW, k))
+                guess, p = load(planes, k * LEVEL + GUESS), load(planes, k * LEVEL + LOW)
                 guess += (p - guess) / (1 + 2 * variance * p * (1 - p))
-            store(planes, at(planes, GUESS, k), guess)
-            store(planes, at(planes, SLOPES, k), (0.5 - guess) * variance)
+            store(planes, k * LEVEL + GUESS, guess)
+            store(planes, k * LEVEL + SLOPES, (0.5 - guess) * variance)
             squares += guess * guess * variance
         bound = softmax(cells, planes, levels, splat(1.0)) + squares / 2
     for k in range(levels):
-        store(planes, at(planes, MASS, k), load(planes, at(planes, LOW, k)))
+        store(planes, k * LEVEL + MASS, load(planes, k * LEVEL + LOW))
     return bound
