@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,11 +11,19 @@ from typer import Option
 
 from catmc.cli import options
 from catmc.cli.console import printable, progress_bar, session
+from catmc.cli.fit import ColumnFeatures, RowFeatures, features_in
 from catmc.cli.outputs import check_outputs
 from catmc.cli.source import Data, Source, reads_data
+from catmc.cli.top import Liked, as_label
 from catmc.errors import InputError
 
 Json = Annotated[bool, Option("--json", help="Print every figure as JSON.")]
+
+
+class SplitName(StrEnum):
+    auto = "auto"
+    random = "random"
+    time = "time"
 
 
 @reads_data
@@ -33,6 +42,16 @@ def evaluate(
     folds: Annotated[
         int | None, Option(metavar="K", help="Hide every cell once, in K fits.")
     ] = None,
+    split: Annotated[
+        SplitName,
+        Option(help="Hide cells like a table's own holes, random cells, or the latest by --time."),
+    ] = SplitName.auto,
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help="Also score each row's list of N columns.")
+    ] = None,
+    liked: Liked = None,
+    row_features: RowFeatures = None,
+    column_features: ColumnFeatures = None,
     method: options.Method = options.MethodName.auto,
     level: Annotated[float, Option(metavar="SHARE", help="Of the prediction sets.")] = 0.9,
     as_json: Json = False,
@@ -44,18 +63,26 @@ def evaluate(
 
     By default: five folds up to 50,000 known cells, and a holdout of 20% above that.
     """
-    check_outputs([report], [source.file, source.schema, test])
+    check_outputs([report], [source.file, source.schema, test, row_features, column_features])
     if report == "-" or test == source.file == "-":
         raise InputError("- can stand for only one input here, and not for the report.")
     with session(source.quiet) as tell:
         from catmc import evaluation
         from catmc.cli.summary import describe_file
         from catmc.evaluation.report import check_report_extra
+        from catmc.files.long import LongData
+        from catmc.methods.ranking.clicks import refusal
 
         if report is not None:
             check_report_extra()
         data = source.load()
         tell(*describe_file(data))
+        if (
+            report is not None
+            and isinstance(data.content, LongData)
+            and data.observations.is_clicks
+        ):
+            raise refusal("--report")
         cells = None if test is None else _read_test(replace(source, file=test), data)
         with progress_bar(source.quiet) as progress:
             result = evaluation.evaluate(
@@ -63,6 +90,11 @@ def evaluate(
                 cells,
                 holdout=holdout,
                 folds=folds,
+                split=split.value,
+                top=top,
+                liked=as_label(liked, data.observations),
+                row_features=features_in(row_features, source, data.observations.rows),
+                column_features=features_in(column_features, source, data.observations.columns),
                 method=str(method),
                 level=level,
                 random_state=source.seed,

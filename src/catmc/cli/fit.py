@@ -21,6 +21,12 @@ Scheduler = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers see the same files."),
 ]
+RowFeatures = Annotated[
+    str | None, Option(metavar="FILE", help="A line for each row id: age, region and so on.")
+]
+ColumnFeatures = Annotated[
+    str | None, Option(metavar="FILE", help="A line for each column id: year, genres.")
+]
 
 
 @reads_data
@@ -28,12 +34,8 @@ def fit(
     source: Source,
     output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file.")],
     method: options.Method = options.MethodName.auto,
-    row_features: Annotated[
-        str | None, Option(metavar="FILE", help="A line for each row id: age, region and so on.")
-    ] = None,
-    column_features: Annotated[
-        str | None, Option(metavar="FILE", help="A line for each column id: year, genres.")
-    ] = None,
+    row_features: RowFeatures = None,
+    column_features: ColumnFeatures = None,
     max_time: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Stop then, and keep the model so far.")
     ] = None,
@@ -70,8 +72,8 @@ def fit(
     if method == "auto" and checkpoint and scheduler is None and not device:
         settings |= {"checkpoint": f"{output}.checkpoint", "checkpoint_every": checkpoint_every}
     features = {
-        "row_features": partial(_features, row_features, source),
-        "column_features": partial(_features, column_features, source),
+        "row_features": partial(features_in, row_features, source),
+        "column_features": partial(features_in, column_features, source),
     }
     with session(source.quiet) as tell:
         from catmc.cli.fit_summary import describe_fit
@@ -116,7 +118,8 @@ def _fit_here(
     return source.fit(fittable, method, settings, **frames)
 
 
-def _features(path: str | None, source: Source, ids: "Vocabulary") -> Any:
+def features_in(path: str | None, source: Source, ids: "Vocabulary") -> Any:
+    """Return a file's frame of features for these ids, or None for no file."""
     from catmc.files import ReadOptions, open_document
     from catmc.files.long import read_features
 

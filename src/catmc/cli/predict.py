@@ -39,6 +39,9 @@ def predict(
             help="Where the ids are. By default, under the fitted names, or first and second.",
         ),
     ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="When each cell is rated, if the fit had times.")
+    ] = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
     scheduler: Scheduler = None,
@@ -51,14 +54,17 @@ def predict(
         from catmc.estimators.recipes import load
         from catmc.files import ReadOptions, open_document, writing
         from catmc.files.partitions import PartitionedDocument, save_tables
+        from catmc.files.saving import check_format
 
+        check_format(output)
+        if time is not None and scheduler is not None:
+            raise InputError("A cluster cannot use times. Leave out --time or --scheduler.")
         if scheduler is None:
             completer = load(model, n_jobs=threads)
             document = open_document(cells, ReadOptions(header, encoding))
             fitted, positions = completer.observations_, _positions(completer, document, long)
-            blocks = _blocks(
-                completer, _ids(document, positions, fitted.rows, fitted.columns), rule
-            )
+            ids = _ids(document, positions, fitted.rows, fitted.columns)
+            blocks = _blocks(completer, ids, rule, _times(document, time))
         else:
             from catmc.cluster.connection import connected
 
@@ -75,8 +81,7 @@ def _positions(completer: "BaseCompleter", document: "Document", long: str | Non
     fitted = completer.observations_
     names = [fitted.rows.name or "row", fitted.columns.name or "column"]
     if long is not None:  # the same --long as for `fit` will do
-        form = "ROW,COLUMN,VALUE" if long.count(",") == 2 else "ROW,COLUMN"
-        return [document.position(name) for name in split_names(long, form)[:2]]
+        return [document.position(name) for name in split_names(long)[:2]]
     if set(names) <= set(document.names):
         return [document.names.index(name) for name in names]
     if completer.schema_ is not None and len(set(fitted.columns.ids) & set(document.names)) > 1:
@@ -126,7 +131,17 @@ def _ids(document: "Document", positions: Sequence[int], *fitted: "Vocabulary") 
     return [read_ids(document, document.names[at], column, like) for at, column, like in sides]
 
 
-def _blocks(completer: "BaseCompleter", ids: list[Any], rule: Any) -> Iterator[Block]:
+def _times(document: "Document", name: str | None) -> Any:
+    from catmc.schema.long import read_times
+
+    if name is None:
+        return None
+    return read_times(name, document.columns([document.position(name)])[0])
+
+
+def _blocks(
+    completer: "BaseCompleter", ids: list[Any], rule: Any, times: Any = None
+) -> Iterator[Block]:
     """Predict the lines that have these ids, in order."""
     import numpy as np
 
@@ -141,7 +156,8 @@ def _blocks(completer: "BaseCompleter", ids: list[Any], rule: Any) -> Iterator[B
     step = max(1, _BLOCK // len(labels[0]) if len(labels) == 1 else len(rows))
     for first in range(0, max(len(rows), 1), step):
         here, there = rows[first : first + step], columns[first : first + step]
-        found = completer.predictions_at(own_rows[here], own_columns[there])
+        when = None if times is None else times[first : first + step]
+        found = completer.predictions_at(own_rows[here], own_columns[there], time=when)
         places = {
             fitted.rows.name or "row": row_names.take(here),
             fitted.columns.name or "column": column_names.take(there),

@@ -55,8 +55,9 @@ class Source:
     long: Annotated[
         str | None,
         Option(
-            metavar="ROW,COLUMN,VALUE",
-            help="The file has one line per cell, in these columns (names, or positions from 1).",
+            metavar="ROW,COLUMN[,VALUE]",
+            help="The file has one line per cell, in these columns (names, or positions from 1). "
+            "With no value, the lines are clicks.",
         ),
     ] = None
     wide: Annotated[bool, Option("--wide", help="It is a table, even if it looks long.")] = False
@@ -76,7 +77,9 @@ class Source:
             metavar="COLUMN", help='Each row\'s group. By default, an id that repeats; "" for none.'
         ),
     ] = None
-    time: Annotated[str | None, Option(metavar="COLUMN", help="When each row was measured.")] = None
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="When each row was measured, or each line rated.")
+    ] = None
     weights: Annotated[str | None, Option(metavar="COLUMN", help="Survey weights.")] = None
     header: options.Header = None
     encoding: options.Encoding = None
@@ -111,9 +114,13 @@ class Source:
 
         document, missing = self.open(), self.missing or ()
         if self.long is not None or (document.long and not self.wide):
-            columns = split_names(self.long or "1,2,3", "ROW,COLUMN,VALUE")
+            if self.group or self.weights:
+                raise InputError("--group and --weights apply to tables, not to --long.")
+            columns = split_names(self.long or "1,2,3")
             policy: Any = self.duplicates.value
-            return Data(document, read_long(document, columns, self.schema, missing, policy))
+            return Data(
+                document, read_long(document, columns, self.schema, missing, policy, self.time)
+            )
         frame = document.frame()
         if not self.wide and self.schema is None:
             _refuse_long(document, list(frame.columns()))
@@ -130,13 +137,18 @@ class Source:
         from catmc.files.partitions import PartitionedDocument
         from catmc.schema import Schema
         from catmc.schema.naming import stated_columns
+        from catmc.schema.partitioned import NO_TIME_ON_A_CLUSTER
 
+        if self.time is not None:
+            raise InputError(NO_TIME_ON_A_CLUSTER)
         document = PartitionedDocument.open(self.file)
         if self.wide or (self.long is None and len(document.names) != 3):
             raise InputError("--scheduler fits one line per cell. Add --long ROW,COLUMN,VALUE.")
-        positions = document.cell_positions(split_names(self.long or "1,2,3", "ROW,COLUMN,VALUE"))
+        positions = document.cell_positions(split_names(self.long or "1,2,3"))
         stated = stated_columns(document.names, Schema.of(self.schema), self.missing or ())
-        return ParquetRatings.open(document, positions, stated[positions[2]], self.duplicates.value)
+        return ParquetRatings.open(
+            document, positions, stated[positions[-1]], self.duplicates.value
+        )
 
     def fit(
         self,
@@ -171,13 +183,16 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def split_names(text: str, form: str) -> list[str]:
-    """The comma-separated columns of an option. A name that holds a comma goes in quotes."""
+def split_names(text: str) -> list[str]:
+    """Return the columns of --long. A name that holds a comma goes in quotes."""
     import csv
 
     names = next(csv.reader([text], skipinitialspace=True), [])
-    if len(names) != len(form.split(",")):
-        raise InputError(f"--long is {text!r}. Give {form}: names, or positions from 1.")
+    if len(names) not in (2, 3):
+        raise InputError(
+            f"--long is {text!r}. Give ROW,COLUMN,VALUE, or ROW,COLUMN for clicks: names, or "
+            "positions from 1."
+        )
     return names
 
 

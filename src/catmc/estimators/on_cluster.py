@@ -12,7 +12,7 @@ from catmc.cluster.store import ClusterStore
 from catmc.data.frames import named_columns
 from catmc.errors import InputError
 from catmc.estimators.base import BaseCompleter
-from catmc.estimators.ranking import Request
+from catmc.estimators.lists import Request, prepare
 from catmc.estimators.state import Columns, FittedState
 from catmc.methods.factors.fit import Settings
 from catmc.methods.factors.memory import FitSize, MemoryBudget
@@ -79,8 +79,7 @@ class OnCluster(BaseCompleter):
         --------
         >>> model.top_frame(10).to_parquet("lists")  # doctest: +SKIP
         """
-        with open_pool(self.n_jobs) as pool:
-            request = Request.of(self._fit, pool, n, *arguments, **options)
+        request = prepare(self, n, *arguments, **options)
         return bulk.map_rows(
             ClusterStore.of(self._fit.store), partial(_lists, request), lazily=True
         )

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from rich.cells import cell_len, set_cell_size
 
 from catmc.estimators.base import BaseCompleter
+from catmc.evaluation import lists
+from catmc.evaluation.lists import ListScores
 from catmc.evaluation.scoring import Calibration, Scores
 from catmc.evaluation.splits import Data
 
@@ -75,6 +77,8 @@ class Results:
     data: Data
     method: str
     _whole_fit: BaseCompleter | Callable[[], BaseCompleter]
+    top: ListScores | None = None  # of each row's list, if they were asked for
+    top_baseline: ListScores | None = None  # of lists of the most popular columns
 
     @cached_property
     def completer(self) -> BaseCompleter:
@@ -107,6 +111,7 @@ class Results:
             "level": self.level,
             "overall": vars(self.overall),
             "baseline": vars(self.baseline),
+            "top": self.top and {"model": vars(self.top), "baseline": vars(self.top_baseline)},
             "calibration": {
                 "error": error,
                 "noise": noise,
@@ -128,6 +133,15 @@ class Results:
             if getattr(self.overall, name) is not None
         ]
 
+    def top_table(self) -> list[list[str]]:
+        """Return the scores of the lists, the header first; empty if there are none."""
+        if self.top is None or self.top_baseline is None:
+            return []
+        return [[f"{self.top.rows:,} lists", "catmc", "most popular"]] + [
+            [f"{title}@{self.top.n}", shown(self.top, name), shown(self.top_baseline, name)]
+            for name, title in lists.MEASURE_NAMES.items()
+        ]
+
     def category_table(self) -> list[list[str]]:
         """Error by true category; empty unless all columns are on one short scale."""
         if len({c.scale for c in self.categories}) > 1 or len(self.categories) > _LISTED:
@@ -145,9 +159,13 @@ class Results:
 
     def __repr__(self) -> str:
         calibration, overall = self.calibration, self.overall
+        heading = "\n".join([f"Scored {overall.cells:,} cells: {self.protocol}.", *self.notes])
+        if overall.log_loss is None and self.top is not None:
+            return f"{heading}\n\n{_aligned(self.top_table())}\n\n± is one standard error."
         parts = [
-            "\n".join([f"Scored {overall.cells:,} cells: {self.protocol}.", *self.notes]),
+            heading,
             _aligned(self.overall_table()),
+            _aligned(self.top_table()),
             "The baseline is each column's frequencies; ± is one standard error.\n"
             f"Calibration error {calibration.error:.4f} (chance alone: {calibration.noise:.4f}).\n"
             f"{100 * self.level:g}% sets hold the truth in {overall.coverage:.1%} of cells, with "
@@ -163,7 +181,7 @@ class Results:
         return "\n\n".join(filter(None, parts))
 
 
-def shown(scores: Scores, name: str, digits: int = 4) -> str:
+def shown(scores: Scores | ListScores, name: str, digits: int = 4) -> str:
     """A measure with its standard error."""
     value, error = getattr(scores, name), scores.std_errors.get(name)
     if value is None:

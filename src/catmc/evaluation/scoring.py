@@ -65,9 +65,15 @@ def ordered_values(scales: Sequence[Scale]) -> Array:
     return np.where([[scale.ordered] for scale in scales], category_numbers, np.nan)
 
 
-def measure(probabilities: Array, truth: Array, category_numbers: Array) -> Measures:
-    """Each cell's losses, from its (cells, width) probabilities and category `category_numbers`."""
-    likeliest, actual = rules.mode(probabilities), scores.of_truth(category_numbers, truth)
+def measure(
+    probabilities: Array, truth: Array, category_numbers: Array, exact: Array | None = None
+) -> Measures:
+    """Return each cell's losses, from its (cells, width) probabilities and categories' values.
+
+    `exact` is the true values, where the categories are only their levels.
+    """
+    likeliest = rules.mode(probabilities)
+    actual = scores.of_truth(category_numbers, truth) if exact is None else exact
     return {
         "log_loss": scores.log_losses(probabilities, truth),
         "accuracy": likeliest == truth,

@@ -1,4 +1,4 @@
-"""Files of one line per cell: (row, column, value)."""
+"""Files of one line per cell: (row, column, value), or (row, column) for clicks."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from catmc.schema.accounts import REASONS, Account
 from catmc.schema.decoding import spellings_of, states_of
 from catmc.schema.long import Ids, Values
 from catmc.schema.naming import stated_columns, unique_names
+from catmc.schema.numbers import spell_numbers
 from catmc.schema.observations import Duplicates, Observations
 
 
@@ -28,12 +29,13 @@ class LongData:
     """The cells of a long file, and its lines that have no value."""
 
     observations: Observations
-    positions: tuple[int, int, int]  # of the row, column and value in the file
+    positions: tuple[int, ...]  # of the row, the column and any value in the file
     account: Account  # of the values
     spellings: dict[int, list[Any]]  # of each category, the commonest first
     blank_lines: Array
     blank_cells: tuple[Array, Array]  # their rows and columns
     kept_cells: tuple[Array, Array]  # those that hold a code such as "N/A"
+    blank_times: Array | None = None
 
     def spelled(self) -> list[Any]:
         """How the file writes each category."""
@@ -56,28 +58,59 @@ def read_long(
     schema: Any = None,
     missing: Any = (),
     duplicates: Duplicates = "error",
+    time: str | None = None,
 ) -> LongData:
-    """Read the three columns, each given by name or by position from 1."""
-    row, column, value = document.cell_positions(columns)
-    document.cell_columns = row, column, value
-    names = unique_names(document.names)
-    stated = stated_columns(names, Schema.of(schema), missing)[value]
-    cells = document.columns([value, column, row])
+    """Read the row, the column, any value and any time, each by name or by position from 1."""
+    row, column, *value = positions = tuple(document.cell_positions(columns))
+    document.cell_columns = positions
+    names, times = unique_names(document.names), None
+    if time is not None:
+        if (when := document.position(time)) in positions:
+            raise InputError(f"--time names {time!r}, which --long names too. Give another column.")
+        times = long.read_times(names[when], document.columns([when])[0])
+    stated = stated_columns(names, Schema.of(schema), missing)
+    cells = document.columns([*value, column, row])
     rows = read_ids(document, names[row], cells.pop())
     places = read_ids(document, names[column], cells.pop())
-    values = Values.read(names[value], cells.pop(), stated)
-    observations = Observations.from_lines(rows, places, values, duplicates)
+    name = names[value[0]] if value else "(clicks)"
+    values = (
+        Values.read(name, cells.pop(), stated[value[0]]) if value else Values.clicks(len(rows[1]))
+    )
+    observations = Observations.from_lines(rows, places, values, duplicates, times)
     states, spec = values.by_line(), values.spec
     unseen = np.flatnonzero(states < 0)
     holes = (states[unseen] == CellStatus.HOLE) & (spec.fill is not False)
     blank, kept = unseen[holes], unseen[~holes]
-    others = ((rows[1][lines], places[1][lines]) for lines in (blank, kept))
+    others = [(rows[1][lines], places[1][lines]) for lines in (blank, kept)]
     left = +Counter({REASONS[CellStatus.SKIP_CODE]: len(kept)})
-    spellings, labels = spellings_of(values.column, values.states), values.column.notes.labels
+    spellings, labels = _spellings(values), values.column.notes.labels
     merges = [one for one in spellings.values() if len(one) > 1]
     answers = len(states) - len(unseen)
-    account = Account(names[value], spec, labels, answers, len(blank), left, merges)
-    return LongData(observations, (row, column, value), account, spellings, blank, *others)
+    account = Account(name, spec, labels, answers, len(blank), left, merges)
+    blank_times = None if times is None else times[blank]
+    return LongData(
+        observations, positions, account, spellings, blank, others[0], others[1], blank_times
+    )
+
+
+def _spellings(values: Values) -> dict[int, list[Any]]:
+    if values.numbers is None:
+        return spellings_of(values.column, values.states)
+    means = spell_numbers(values.column, np.array(values.scale.labels, float))
+    return {code: [mean] for code, mean in enumerate(means)}
+
+
+def read_cells(document: Document, rows: Vocabulary, columns: Vocabulary) -> tuple[Array, Array]:
+    """Return each line's row id and column id: under the fitted names, or first and second."""
+    names, sides = [rows.name or "row", columns.name or "column"], []
+    if len(document.names) < 2:
+        raise InputError(f"{document.name} has one column. Give a row id and a column id a line.")
+    named = set(names) <= set(document.names)
+    positions = [document.names.index(name) for name in names] if named else [0, 1]
+    for name, column, like in zip(names, document.columns(positions), (rows, columns), strict=True):
+        ids, places = read_ids(document, name, column, like)
+        sides.append(ids.ids[places])
+    return sides[0], sides[1]
 
 
 def read_listed_cells(document: Document, table: EncodedTable, policy: Duplicates) -> Observations:
