@@ -19,6 +19,8 @@ from catmc.methods.factors.model import FactorModel
 from catmc.methods.factors.ratings import RatingModel
 from catmc.methods.ranking import clicks
 from catmc.methods.rows import Rows, RowStore
+from catmc.methods.solution import ValidationPredictions
+from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Progress
 from catmc.runtime.pool import Pool, open_pool
 from catmc.schema.long import CLICK
@@ -116,12 +118,10 @@ class Updater(Fitted):
             self._state = replace(self._fit, held_out=state.held_out)
         return self
 
-    def calibrate(self) -> Self:
-        if isinstance(self._fit.store.settled.model, clicks.ClickModel):
-            raise clicks.refusal("a prediction set")
-        return super().calibrate()
-
-    calibrate.__doc__ = Fitted.calibrate.__doc__
+    def _predict_held_out(self, held: Array) -> ValidationPredictions:
+        if isinstance(self._rows.model, clicks.ClickModel):
+            raise clicks.refusal("scoring a cell's value")
+        return super()._predict_held_out(held)
 
     def _refit(
         self,
