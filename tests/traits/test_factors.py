@@ -116,6 +116,18 @@ def test_folded_in_rows_leave_the_traits_alone(two):
     assert other.factors().n == 3
 
 
+@pytest.mark.parametrize("jitter", [0, 0.1])
+def test_survey_weights_give_the_traits_of_the_population(jitter):
+    table, traits, _ = survey(6, 1, 6000)
+    rng = np.random.default_rng(6)
+    table["w"] = np.where(traits[:, 0] > 0, 4, 1)
+    table = table[rng.random(6000) < 1 / table["w"]]
+    table = table.assign(w=table["w"] + jitter * rng.random(len(table)))
+    found, truth = fitted(table, weights="w").factors(1), traits[table.index].mean()
+    assert "w" not in found.columns
+    assert found.scores.mean() == pytest.approx(0.75 * truth, abs=0.06) and truth < -0.4
+
+
 def test_an_untidy_table():
     table, traits, _ = survey(4, 1, 800)
     rng = np.random.default_rng(4)

@@ -114,7 +114,7 @@ class Factors:
     @property
     def reliabilities(self) -> Array:
         """(n,) one less the mean squared standard error, over the rows that have a cell."""
-        answered = np.diff(self._data.cells.by_row.pointers) > 0
+        answered = (self.std_errors < 1 - 1e-9).any(axis=1)
         return np.asarray((1 - self.std_errors[answered] ** 2).sum(axis=0) / max(answered.sum(), 1))
 
     @property

@@ -42,8 +42,8 @@ class TraitReader(Fitted):
     ) -> Factors:
         """Return the traits behind the matrix: scores, loadings, abilities or ideal points.
 
-        They are those of a graded response model of the fitted cells. Rows from `fold_in` or
-        `for_table` are scored on the same traits.
+        They are those of a graded response model of the fitted cells, under the fit's survey
+        `weights`. Rows from `fold_in` or `for_table` are scored on the same traits.
 
         Parameters
         ----------
@@ -52,7 +52,8 @@ class TraitReader(Fitted):
         rotation : {"oblimin", "varimax", None}
             Correlated factors, uncorrelated ones, or the principal axes.
         columns : sequence, optional
-            The ids of the columns to use, such as a questionnaire's items. By default, all.
+            The ids of the columns to use, such as a questionnaire's items. By default, all but
+            those of weights and time.
 
         Returns
         -------
@@ -69,12 +70,12 @@ class TraitReader(Fitted):
         if rotation not in (*ROTATIONS, None):
             raise InputError(f"rotation is {rotation!r}. Use 'oblimin', 'varimax' or None.")
         ids, labels = _variables(self._fit)
-        places = np.arange(len(ids)) if columns is None else _positions(ids, columns)
+        places = _items(self._fit) if columns is None else _positions(ids, columns)
         rows = self._rows
-        data = rows.data if columns is None else _only(rows.data, places)
+        cells = _only(rows.data, places)
         with open_pool(self.n_jobs) as pool:
             model = self._graded(n, None if columns is None else places, pool)
-            posteriors = model.posteriors(data.cells, pool)
+            posteriors = model.posteriors(cells, pool)
             turn = rotation_of(model.loadings[places], rotation)
         if model.size == 1 and not model.clear:
             warnings.warn(
@@ -82,7 +83,7 @@ class TraitReader(Fitted):
                 "few. The scores and loadings mean little.",
                 stacklevel=2,
             )
-        own = [labels[place] for place in places]
+        own, data = [labels[place] for place in places], rows.data
         return Factors(rows.ids.ids, ids.ids[places], model, places, own, turn, posteriors, data)
 
     def latent(self, rows: Any = None, columns: Any = None) -> Array:
@@ -108,7 +109,7 @@ class TraitReader(Fitted):
         >>> model.latent().shape, model.latent([0, 1], ["party", "party"]).shape
         ((435, 17), (2,))
         """
-        cells, count = self._rows.cells, len(self._fit.columns.ids)
+        cells, count = self._rows.data.distinct_cells(), len(self._fit.columns.ids)
         pairs = self._latent_cells(rows, columns, cells.shape[0] * count)
         with open_pool(self.n_jobs) as pool:
             model = self._graded(None, None, pool)
@@ -162,8 +163,9 @@ class TraitReader(Fitted):
         if (source := self._source()) is not self:
             model = source._graded(n, places, pool)
         else:
-            data = self._fitted_data() if places is None else _only(self._fitted_data(), places)
-            model = _fit(data.cells, n, pool)
+            data = self._fitted_data()
+            cells = _only(data, _items(self._fit) if places is None else places)
+            model = _fit(cells, _weights(self._fit, data), n, pool)
         if places is None:
             self._state = replace(self._fit, traits=(*kept, model))
         return model
@@ -186,7 +188,7 @@ class TraitReader(Fitted):
         return data if count == data.cells.shape[0] else data.take_rows(np.arange(max(count, 1)))
 
 
-def _fit(cells: Cells, n: int | None, pool: Pool) -> GradedModel:
+def _fit(cells: Cells, weights: Array | None, n: int | None, pool: Pool) -> GradedModel:
     levels = Levels.learn(cells)
     if levels.varied.sum() < 2:
         raise InputError("Factors need two or more columns whose answers vary. Add columns.")
@@ -194,7 +196,7 @@ def _fit(cells: Cells, n: int | None, pool: Pool) -> GradedModel:
         raise InputError(
             f"n is {n}, and these rows and columns allow {most} at most. Ask for fewer factors."
         )
-    return fit_graded(cells, None, levels, n, pool)
+    return fit_graded(cells, weights, levels, n, pool)
 
 
 def _variables(state: FittedState) -> tuple[Vocabulary, list[Sequence[Any]]]:
@@ -219,5 +221,35 @@ def _positions(ids: Vocabulary, columns: Any) -> Array:
     return np.array(list(dict.fromkeys(places.tolist())), np.intp)
 
 
-def _only(data: Dataset, places: Array) -> Dataset:
-    return data.select(np.isin(data.cells.by_row.indices, places))
+def _items(state: FittedState) -> Array:
+    """Return the positions of all columns but those of survey weights and of time."""
+    schema, places = state.columns.schema, np.arange(len(state.layout.column_scale))
+    if schema is None:
+        return places
+    roles = [name for name in (schema.weights, schema.time) if name is not False]
+    return places[[name not in roles for name in schema.variables[: len(places)]]]
+
+
+def _weights(state: FittedState, data: Dataset) -> Array | None:
+    """Return the rows' survey weights, if the schema names any. A blank one is the mean."""
+    schema, count = state.columns.schema, len(state.columns.ids)
+    if schema is None or schema.weights is False or schema.weights not in schema.variables:
+        return None
+    place = schema.variables.index(schema.weights)
+    if place >= count:
+        if data.numbers is None:
+            return None
+        values = data.numbers[:, place - count]
+    else:
+        numbers = state.columns.scales[state.layout.column_scale[place]].numbers
+        if numbers is None:
+            return None
+        values = np.append(numbers, np.nan)[data.cells.codes()[:, place]]
+    return np.where(np.isnan(values), np.nanmean(values), values)
+
+
+def _only(data: Dataset, places: Array) -> Cells:
+    """Return the cells of these columns, with one for each that was observed several times."""
+    cells = data.distinct_cells()
+    whole = len(places) == cells.shape[1]
+    return cells if whole else cells.select(np.isin(cells.by_row.indices, places))
