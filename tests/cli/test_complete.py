@@ -74,7 +74,7 @@ def test_nothing_to_fill(catmc):
 
 def test_rows_without_answers_and_columns_of_one_value(catmc):
     Path("in.csv").write_text("id,a,b\nr1,7,p\nr2,7,q\nr3,,\n\nr4,7,p\n")
-    assert catmc("complete in.csv").out == "id,a,b\nr1,7,p\nr2,7,q\nr3,7,p\n\nr4,7,p\n"
+    assert catmc("complete in.csv").out == "id,a,b\nr1,7,p\nr2,7,q\nr3,,\n\nr4,7,p\n"
 
 
 def test_inspect_writes_a_schema_that_can_be_edited(catmc, survey):

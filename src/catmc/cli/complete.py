@@ -58,7 +58,8 @@ def complete(
         from catmc.files import save_table, writing
         from catmc.files.rehearsal import rehearse
         from catmc.files.saving import check_format
-        from catmc.schema import reread_table
+        from catmc.schema import EncodedTable, reread_table
+        from catmc.schema.relations import with_relations
 
         for name in (output, probabilities or "-"):
             check_format(name)
@@ -68,6 +69,8 @@ def complete(
             data = Data(document, reread_table(document.frame(), completer.schema_))
         else:
             data = source.load(need_cells=False)
+            if isinstance(data.content, EncodedTable):
+                data = Data(data.document, with_relations(data.content))
         task = filling.task_for(data, all_cells, draws)
         rehearse(data.document, output, rows=task.added_lines, draws=draws or 0)
         tell(*summary.describe_file(data))

@@ -54,7 +54,7 @@ def task_for(data: Data, all_cells: bool, draws: int | None) -> FillTask:
         return LongTask(data.document, data.content, all_cells or data.document.FORMAT == "market")
     if all_cells:
         raise InputError("--all-cells is for long data. Add --long, or leave it out.")
-    return TableTask(data.document, data.content)
+    return TableTask(data.document, data.content.with_empty_rows() if draws else data.content)
 
 
 class TableTask(FillTask):

@@ -1,6 +1,7 @@
 """What every completer can do, whichever method it fits by."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ from catmc.runtime.monitor import Progress
 from catmc.schema import EncodedTable, Schema, read_table
 from catmc.schema.observations import Observations, as_observations
 from catmc.schema.partitioned import Partitioned, is_dask_frame
+from catmc.schema.relations import Ties, with_relations
 
 SETTINGS = ("numbers", "groups", "time", "weights")  # of a schema, which calls take by name too
 
@@ -54,9 +56,10 @@ class BaseCompleter(
         Observations(7,003 cells in 435 x 17)
         """
         if isinstance(data, EncodedTable):
-            return data
+            return self._with_relations(data)
         if (observations := as_observations(data)) is None:
-            return self._read_table(data, Schema.of(schema).given(**settings), missing)
+            table = self._read_table(data, Schema.of(schema).given(**settings), missing)
+            return self._with_relations(table)
         if schema is not None or len(missing) or any(one is not None for one in settings.values()):
             raise InputError(
                 "schema, missing, numbers, groups, time and weights apply to tables. For long "
@@ -129,14 +132,17 @@ class BaseCompleter(
         grows = long and len(observations.scales) == 1
         ids, coding, by_column = learn_features(column_features, ids, "column", grows)
         edges: tuple[Array, ...] = ()
+        ties = None
         if table is None:
             observations.warn_of_codes()
             dataset = observations.as_dataset(len(rows), len(ids))
         else:
-            edges = numeric.bin_edges(table) if self._uses_numeric() else ()
-            dataset = numeric.dataset_of(table, edges)
+            ties = Ties.of(table) if self._uses_numeric() else None
+            free, tied = (table, None) if ties is None else ties.split(table)
+            edges = numeric.bin_edges(free) if self._uses_numeric() else ()
+            dataset = replace(numeric.dataset_of(free, edges), tied=tied)
         how, uncounted = None if table is None else table.schema, np.zeros(0, np.int64)
-        columns = Columns(ids, observations.scales, how, edges, uncounted, coding, row_coding)
+        columns = Columns(ids, observations.scales, how, edges, uncounted, coding, row_coding, ties)
         return self._refit(columns, rows, dataset.with_features(by_row, by_column), None, progress)
 
     def fit_transform(
@@ -205,6 +211,9 @@ class BaseCompleter(
     def _read_table(self, table: Any, schema: Any, missing: Sequence[Any]) -> EncodedTable:
         return read_table(table, schema=schema, missing=missing)
 
+    def _with_relations(self, table: EncodedTable) -> EncodedTable:
+        return with_relations(table) if self._uses_numeric() else table
+
     def _uses_numeric(self) -> bool:
-        """Say whether a table's numeric columns join the fit, as columns of bins."""
+        """Say whether a table is more than one matrix: whether its numbers and ties count."""
         return True

@@ -22,6 +22,7 @@ from catmc.runtime.jit import Array
 from catmc.runtime.record import Fields, Record
 from catmc.schema import EncodedTable, Schema, reread_table
 from catmc.schema.observations import Observations, as_observations
+from catmc.schema.relations import Ties
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Columns:
     counts: Array  # observed cells in each column
     column_coding: FeatureCoding | None
     row_coding: FeatureCoding | None
+    ties: Ties | None = None
 
     def record(self) -> Fields:
         return {
@@ -46,6 +48,7 @@ class Columns:
             "counts": self.counts,
             "column_coding": self.column_coding and self.column_coding.record(),
             "row_coding": self.row_coding and self.row_coding.record(),
+            "ties": self.ties and self.ties.record(),
         }
 
     @classmethod
@@ -55,17 +58,19 @@ class Columns:
             Scale(s["labels"], s["ordered"], s["declared"], tuple(s.get("edges", ())))
             for s in record["scales"]
         )
+        schema = record["schema"] and Schema.from_dict(record["schema"])
         levels = [*map(len, scales), *(len(inner) + 1 for inner in edges)]
         record.require(levels == layout.levels.tolist(), "scales")
         record.require(len(ids) + len(edges) == len(layout.column_scale), "ids")
         return cls(
             ids,
             scales,
-            record["schema"] and Schema.from_dict(record["schema"]),
+            schema,
             edges,
             record.array("counts", np.int64, len(ids)),
             record.optional("column_coding", FeatureCoding.from_record),
             record.optional("row_coding", FeatureCoding.from_record),
+            record.optional("ties", Ties.from_record, schema),
         )
 
     @cached_property
@@ -132,6 +137,7 @@ class FittedState:
             "row_features": features,
             "numbers": len(columns.edges),
             "holes": data.cells.shape[1],
+            "tied": columns.ties and len(columns.ties.variables),
         }
         for name, width in widths.items():
             values = getattr(data, name)
@@ -158,7 +164,9 @@ class FittedState:
         """Return the state after a fit, with its columns counted and its held-out cells scored."""
         count = len(columns.ids)
         counts = store.settled.cells.layout.column_totals(category_counts)[:count]
-        held_out = validation and HeldOut.measure(validation, category_counts, count)
+        held_out = validation and HeldOut.measure(
+            validation, category_counts, count, store.settled.data
+        )
         return cls(replace(columns, counts=counts), store, report, held_out)
 
     @property
@@ -168,6 +176,12 @@ class FittedState:
     def observations(self) -> Observations:
         rows = self.store.merged().settled
         cells = numeric.without_bins(rows.cells, len(self.columns.edges))
+        if (ties := self.columns.ties) is not None and rows.data.tied is not None:
+            codes = cells.codes()  # the fit saw these columns with some cells added or removed
+            for variable, values in zip(ties.variables, rows.data.tied.T, strict=True):
+                if variable < codes.shape[1]:
+                    codes[:, variable] = np.where(np.isfinite(values), values, -1)
+            cells = Cells.from_codes(codes, cells.layout)
         return Observations(cells, rows.ids, self.columns.ids, self.columns.scales)
 
     def reread(self, table: Any) -> EncodedTable:
@@ -179,17 +193,22 @@ class FittedState:
             )
         if as_observations(table) is not None:
             raise InputError("Give a table here. For chosen cells of long data, use predict.")
-        reading = (
-            table if isinstance(table, EncodedTable) else reread_table(table, self.columns.schema)
-        )
-        if reading.observations.scales != self.columns.scales:
-            raise InputError("This table was read by another schema. Pass the table itself.")
-        return reading
+        if not isinstance(table, EncodedTable):
+            return reread_table(table, self.columns.schema)
+        same = table.schema.variables == self.columns.schema.variables
+        if same and table.observations.scales == self.columns.scales:
+            return table
+        return reread_table(table.frame, self.columns.schema)
 
     def read(self, table: Any) -> tuple[EncodedTable, Dataset]:
         """Read a table by the fitted schema. Also return it as the model takes it."""
         reading = self.reread(table)
-        data = numeric.dataset_of(reading, self.columns.edges)
+        free, tied = reading, None
+        if (ties := self.columns.ties) is not None:
+            known = self.store.merged().settled.data if ties.has_constants else None
+            earlier = None if known is None or known.tied is None else (known.groups, known.tied)
+            free, tied = ties.split(reading, earlier)
+        data = replace(numeric.dataset_of(free, self.columns.edges), tied=tied)
         cells = Cells(data.cells.by_row, self.layout)
         features = self.store.settled.data.column_features
         return reading, replace(data, cells=cells, column_features=features)

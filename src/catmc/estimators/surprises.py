@@ -1,13 +1,26 @@
 """Observed cells that the rest of the data makes unlikely."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from catmc.data import splitting
 from catmc.estimators.fitted import Fitted
 from catmc.estimators.predictions import Predictions
+from catmc.estimators.state import FittedState
+from catmc.methods.rows import Rows
 from catmc.options import whole_number
+from catmc.runtime.jit import Array
+
+
+class _Surprise(NamedTuple):
+    row: int
+    column: Any
+    value: Any
+    probability: float
+    likeliest: Any
+    likeliest_probability: float | None
 
 
 class SurpriseFinder(Fitted):
@@ -15,6 +28,8 @@ class SurpriseFinder(Fitted):
 
     def surprises(self, n: int = 20, folds: int = 5) -> Any:
         """Return the least probable observed cells, each scored by a fit that did not see it.
+
+        Cells that break a relation between columns come first, with probability 0.
 
         Parameters
         ----------
@@ -36,8 +51,6 @@ class SurpriseFinder(Fitted):
         >>> len(model.surprises(3))
         3
         """
-        import pyarrow as pa
-
         n, folds = whole_number("n", n, 1), whole_number("folds", folds, 2)
         fitted, state = self._rows_kept("surprises"), self._fit
         rows, places, truth = fitted.cells.triples()
@@ -53,16 +66,38 @@ class SurpriseFinder(Fitted):
                 best[held] = found.probability_of(likeliest[held])
         worst = np.argsort(own, kind="stable")[: min(n, int(np.isfinite(own).sum()))]
         labels, starts = state.columns.labels
-        if len(set(map(type, labels))) > 1:
-            labels = labels.astype(str)
         firsts = starts[state.layout.column_scale[places[worst]]]
-        return pa.table(
-            {
-                "row": fitted.ids.ids[rows[worst]],
-                "column": state.columns.ids.ids[places[worst]],
-                "value": labels[firsts + truth[worst]],
-                "probability": own[worst],
-                "likeliest": labels[firsts + likeliest[worst]],
-                "likeliest_probability": best[worst],
-            }
+        listed = zip(
+            rows[worst],
+            state.columns.ids.ids[places[worst]].tolist(),
+            labels[firsts + truth[worst]].tolist(),
+            own[worst].tolist(),
+            labels[firsts + likeliest[worst]].tolist(),
+            best[worst].tolist(),
+            strict=True,
         )
+        lines = [*_rule_breaks(state, fitted), *(_Surprise(*line) for line in listed)][:n]
+        return _as_table(lines, fitted.ids.ids)
+
+
+def _rule_breaks(state: FittedState, fitted: Rows) -> Iterator[_Surprise]:
+    """Yield a cell for each row that breaks a relation, with the value that it calls for."""
+    ties, tied = state.columns.ties, fitted.data.tied
+    if ties is None or tied is None:
+        return
+    for row, variable, value, wanted in ties.breaks(tied, fitted.data.groups):
+        column = ties.columns[variable]
+        likeliest = (column.label(wanted), 1.0) if np.isfinite(wanted) else (None, None)
+        yield _Surprise(row, column.name, column.label(value), 0.0, *likeliest)
+
+
+def _as_table(lines: list[_Surprise], ids: Array) -> Any:
+    import pyarrow as pa
+
+    from catmc.files.tables import array_of
+
+    cells = {name: [getattr(line, name) for line in lines] for name in _Surprise._fields}
+    labels = array_of(cells["value"] + cells["likeliest"])
+    arrays = {name: array_of(values) for name, values in cells.items()}
+    arrays |= {"value": labels[: len(lines)], "likeliest": labels[len(lines) :]}
+    return pa.table(arrays | {"row": ids[np.array(cells["row"], np.intp)]})

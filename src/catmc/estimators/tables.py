@@ -1,6 +1,7 @@
 """Filling and scoring whole tables."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from catmc.methods.rows import Rows
 from catmc.methods.rules import Rule
 from catmc.options import share
 from catmc.runtime.jit import Array
-from catmc.runtime.pool import Pool, open_pool
+from catmc.runtime.pool import Pool, even_edges, open_pool
 from catmc.schema import EncodedTable
 
 _BLOCK = 1 << 21  # probabilities held at a time
@@ -256,51 +257,117 @@ class TableFiller(Fitted):
         reading = self._fit.reread(table)
         state, count = self.for_table(reading, features)._fit, len(reading.positions)
         holes = np.hstack([reading.holes, reading.numeric_holes & (state.numbers is not None)])
-        if mask is not None:
-            holes &= reading.masked(mask)
+        allowed = None if mask is None else reading.masked(mask)
+        if allowed is not None:
+            holes &= allowed
         with open_pool(self.n_jobs) as pool:
+            if state.columns.ties is not None:
+                holes[:, state.columns.ties.variables] = False
+            rows, columns = np.nonzero(holes[:, :count])
             categories = _category_fills(
-                state, holes[:, :count], rule, least, level is not None, pool
+                state, rows, columns, None, rule, least, level is not None, pool
             )
-            numbers = _number_fills(state, holes[:, count:], rule, level, pool)
-        return Completion(reading, categories, numbers)
+            columns, rows = np.nonzero(holes[:, count:].T)
+            found = Completion(
+                reading, categories, _number_fills(state, rows, columns, None, rule, level, pool)
+            )
+            if state.columns.ties is None:
+                return found
+            return _with_tied(state, found, allowed, rule, least, level, pool)
+
+
+def _with_tied(
+    state: FittedState,
+    found: Completion,
+    allowed: Array | None,
+    rule: Rule,
+    least: float,
+    level: float | None,
+    pool: Pool,
+) -> Completion:
+    """Add the fills of the tied columns, which are chosen together."""
+    table, count = found.table, len(found.table.positions)
+    assert state.columns.ties is not None
+    rows, variables, values = cells = ties.tied_fills(state, table, rule, pool)
+    keep = np.ones(len(rows), bool) if allowed is None else allowed[rows, variables]
+    if least:
+        own = variables < count
+        keep[own] &= (
+            predict_at(state, rows[own], variables[own], pool).probability_of(
+                values[own].astype(int)
+            )
+            >= least
+        )
+    keep = state.columns.ties.behind_open_gates(table, cells, keep)
+    own, numeric = keep & (variables < count), keep & (variables >= count)
+    categories = _category_fills(
+        state, rows[own], variables[own], values[own], rule, 0.0, level is not None, pool
+    )
+    numbers = _number_fills(
+        state, rows[numeric], variables[numeric] - count, values[numeric], rule, level, pool
+    )
+    both = Fills(*map(np.concatenate, zip(found.categories, categories, strict=True)))
+    order = np.lexsort((both.columns, both.rows)) if level is not None else slice(None)
+    return Completion(
+        table,
+        Fills(*(part[order] for part in both)),
+        NumberFills(*map(np.concatenate, zip(found.numbers, numbers, strict=True))),
+    )
 
 
 def _category_fills(
-    state: FittedState, holes: Array, rule: Rule, least: float, keep: bool, pool: Pool
+    state: FittedState,
+    rows: Array,
+    columns: Array,
+    chosen: Array | None,
+    rule: Rule,
+    least: float,
+    keep: bool,
+    pool: Pool,
 ) -> Fills:
-    places, step = np.flatnonzero(holes), max(1, _BLOCK // state.layout.width)
-    none = np.zeros(0, np.int32)
-    parts = [(none, none, none.astype(np.int16), np.zeros((0, state.columns.width)))]
-    for first in range(0, len(places), step):
-        rows, columns = np.divmod(places[first : first + step], holes.shape[1])
-        found = predict_at(state, rows.astype(np.int32), columns.astype(np.int32), pool)
-        codes = found.codes(rule).astype(np.int16)
+    """Fill these cells, by `rule` unless they are `chosen`. With `keep`, give probabilities."""
+    rows, columns = rows.astype(np.int32), columns.astype(np.int32)
+    none, step = np.zeros((0, state.columns.width)), max(1, _BLOCK // state.layout.width)
+    if chosen is not None and not keep:
+        return Fills(rows, columns, chosen.astype(np.int16), none)
+    parts = [(rows[:0], columns[:0], np.zeros(0, np.int16), none)]
+    for part in (slice(first, first + step) for first in range(0, len(rows), step)):
+        found = predict_at(state, rows[part], columns[part], pool)
+        codes = (found.codes(rule) if chosen is None else chosen[part]).astype(np.int16)
         sure = found.probability_of(codes) >= least
-        kept = found.probabilities[sure] if keep else parts[0][3]
+        kept = found.probabilities[sure] if keep else none
         parts.append((found.rows[sure], found.columns[sure], codes[sure], kept))
     return Fills(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _number_fills(
-    state: FittedState, holes: Array, rule: Rule, level: float | None, pool: Pool
+    state: FittedState,
+    rows: Array,
+    columns: Array,
+    chosen: Array | None,
+    rule: Rule,
+    level: float | None,
+    pool: Pool,
 ) -> NumberFills:
-    none = np.zeros(0, np.int32)
-    parts = [(none, none, np.zeros(0), np.zeros((0, 2)))]
-    for column in np.flatnonzero(holes.any(axis=0)).tolist():
-        every = np.flatnonzero(holes[:, column]).astype(np.int32)
-        for rows in np.split(every, range(_NUMBER_BLOCK, len(every), _NUMBER_BLOCK)):
-            found = ties.predict_numbers(state, rows, column, pool)
-            intervals = parts[0][3] if level is None else found.interval(level)
-            parts.append((rows, np.full(len(rows), column, np.int32), found.fill(rule), intervals))
-    return NumberFills(*map(np.concatenate, zip(*parts, strict=True)))
+    """The same for numeric cells, which come by column. With a `level`, give intervals."""
+    rows, columns = rows.astype(np.int32), columns.astype(np.int32)
+    values = np.empty(len(rows)) if chosen is None else chosen
+    intervals = np.empty((0 if level is None else len(rows), 2))
+    edges = np.union1d(np.flatnonzero(np.diff(columns)) + 1, even_edges(len(rows), _NUMBER_BLOCK))
+    for start, stop in pairwise(edges.tolist() if chosen is None or level else ()):
+        found = ties.predict_numbers(state, rows[start:stop], int(columns[start]), pool)
+        if chosen is None:
+            values[start:stop] = found.fill(rule)
+        if level is not None:
+            intervals[start:stop] = found.interval(level)
+    return NumberFills(rows, columns, values, intervals)
 
 
 def _is_same(data: Dataset, ids: Vocabulary, fitted: Rows) -> bool:
     """Say whether a table is the fitted one. Its ids count only where features go by them."""
     if fitted.data.row_features is not None and not np.array_equal(ids.ids, fitted.ids.ids):
         return False
-    for name in ("numbers", "tied"):
+    for name in ("numbers", "tied", "groups"):
         new, old = getattr(data, name), getattr(fitted.data, name)
         if new is not None and old is not None and not np.array_equal(new, old, equal_nan=True):
             return False
