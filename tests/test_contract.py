@@ -188,3 +188,9 @@ def test_a_generator_seeds_a_fit(make):
 def test_a_number_that_is_not_whole_or_is_negative_is_refused(call):
     with pytest.raises(InputError, match="whole number"):
         call()
+
+
+def test_a_table_that_looks_long_gets_a_hint():
+    lines = made.ratings().drop(columns="score")
+    with pytest.raises(InputError, match="from_long\\(table, 'user', 'item', 'rating'\\)"):
+        Completer().fit(lines)

@@ -182,7 +182,7 @@ def test_a_person_keeps_their_own_value(tmp_path):
 
 
 def test_a_schema_declares_them_and_switches_them_off():
-    table = HOLED[:60]
+    table = HOLED.iloc[:60, :8]
     schema = {
         "columns": {"total": {"formula": "sum(q0, q2) + (6 - `q4`)"}},
         "relations": [{"kind": "recode", "column": "q1_reversed", "of": "q1"}],

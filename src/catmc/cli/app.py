@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from catmc.cli import complete, demo, evaluate, factors, fit, inspect, plan, predict, surprises, top
+from catmc.cli import (
+    complete,
+    demo,
+    evaluate,
+    factors,
+    fit,
+    inspect,
+    plan,
+    predict,
+    similar,
+    surprises,
+    top,
+)
 from catmc.version import __version__
 
 app = typer.Typer(
@@ -20,6 +32,7 @@ app.command()(evaluate.evaluate)
 app.command()(fit.fit)
 app.command()(predict.predict)
 app.command()(top.top)
+app.command()(similar.similar)
 app.command()(surprises.surprises)
 app.command()(factors.factors)
 app.command()(plan.plan)

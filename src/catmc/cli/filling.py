@@ -141,9 +141,10 @@ class LongTask(FillTask):
         scale = observations.scales[0]
         if tuple(completer.categories(observations.columns.ids[0])) != scale.labels:
             raise InputError("The file's values are not the model's categories. Use predict.")
-        found = completer.predictions(
-            observations.rows.ids[rows], observations.columns.ids[columns]
-        )
+        ids, times = (observations.rows.ids[rows], observations.columns.ids[columns]), None
+        if self.data.blank_times is not None and completer.dataset_.times is not None:
+            times = np.append(self.data.blank_times, np.full(self.added_lines, np.nan))
+        found = completer.predictions(*ids, time=times)
         codes = found.codes(rule)
         self.sure = found.probability_of(codes) >= least
         fills = Fills(rows, columns, codes, found.probabilities)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from catmc.data.features import learn_features
+from catmc.data.frames import Frame, as_frame
 from catmc.errors import InputError
 from catmc.estimators import numeric, saving
 from catmc.estimators.drawing import Sampler
@@ -22,11 +23,13 @@ from catmc.methods.rules import Rule
 from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Progress
 from catmc.schema import EncodedTable, Schema, read_table
+from catmc.schema.long_shape import long_columns
 from catmc.schema.observations import Observations, as_observations
 from catmc.schema.partitioned import Partitioned, is_dask_frame
-from catmc.schema.relations import Ties, with_relations
+from catmc.schema.relations import FreeTable, Ties, with_relations
 
 SETTINGS = ("numbers", "groups", "time", "weights")  # of a schema, which calls take by name too
+_MOST_LONG_COLUMNS = 10  # a wider table is not read twice to see if it is long data
 
 
 class BaseCompleter(
@@ -58,6 +61,8 @@ class BaseCompleter(
         if isinstance(data, EncodedTable):
             return self._with_relations(data)
         if (observations := as_observations(data)) is None:
+            if schema is None and all(one is None for one in settings.values()):
+                data = _unless_long(data)
             table = self._read_table(data, Schema.of(schema).given(**settings), missing)
             return self._with_relations(table)
         if schema is not None or len(missing) or any(one is not None for one in settings.values()):
@@ -141,6 +146,11 @@ class BaseCompleter(
             free, tied = (table, None) if ties is None else ties.split(table)
             edges = numeric.bin_edges(free) if self._uses_numeric() else ()
             dataset = replace(numeric.dataset_of(free, edges), tied=tied)
+            if isinstance(free, FreeTable):  # any columns after its variables are tied to none
+                others = np.arange(len(free.ties), dataset.cells.shape[1])
+                dataset = replace(
+                    dataset, ties=np.append(free.ties, others)[: dataset.cells.shape[1]]
+                )
         how, uncounted = None if table is None else table.schema, np.zeros(0, np.int64)
         columns = Columns(ids, observations.scales, how, edges, uncounted, coding, row_coding, ties)
         return self._refit(columns, rows, dataset.with_features(by_row, by_column), None, progress)
@@ -217,3 +227,18 @@ class BaseCompleter(
     def _uses_numeric(self) -> bool:
         """Say whether a table is more than one matrix: whether its numbers and ties count."""
         return True
+
+
+def _unless_long(table: Any) -> Frame:
+    """Return a table as a frame, unless it plainly has one line per cell."""
+    frame = as_frame(table)
+    if frame.named and len(frame.names) <= _MOST_LONG_COLUMNS and frame.row_count:
+        positions = long_columns(frame.names, list(frame.columns()))
+        if positions is not None:
+            names = ", ".join(repr(frame.names[position]) for position in positions)
+            raise InputError(
+                "The table looks like one line per cell, such as (user, item, rating). Fit "
+                f"catmc.Observations.from_long(table, {names}). If it is an ordinary table, give "
+                "schema={}."
+            )
+    return frame

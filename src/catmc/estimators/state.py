@@ -182,7 +182,9 @@ class FittedState:
                 if variable < codes.shape[1]:
                     codes[:, variable] = np.where(np.isfinite(values), values, -1)
             cells = Cells.from_codes(codes, cells.layout)
-        return Observations(cells, rows.ids, self.columns.ids, self.columns.scales)
+        return Observations(
+            cells, rows.ids, self.columns.ids, self.columns.scales, times=rows.data.times
+        )
 
     def reread(self, table: Any) -> EncodedTable:
         """Read a table by the fitted schema."""

@@ -44,8 +44,11 @@ _BLOCK_ROWS = 1 << 15
 CellValues = tuple[Array, Array, Array]
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FreeTable(EncodedTable):
-    """A table from which the relations have been taken out, so that any cells can be hidden."""
+    """A table from which the relations have been taken out, so that cells can be hidden."""
+
+    ties: Array  # a number for each variable, shared by those that must be hidden together
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,15 +139,16 @@ class Ties:
     def _component_of(self) -> dict[int, Component]:
         return {variable: one for one in self.components for variable in one.order}
 
-    def hidden_together(self) -> Array:
+    def _hidden_together(self) -> Array:
         """Return a number for each variable, shared by those that give each other away."""
         numbers = np.arange(len(self.columns))
-        for component in components([one for one in self.relations if not isinstance(one, Gate)]):
-            for relation in component.relations:
-                if not isinstance(relation, AtMost) and relation.members[0] not in self.computed:
-                    numbers[np.isin(numbers, numbers[list(relation.members)])] = numbers[
-                        relation.members[0]
-                    ]
+        telling = [
+            one
+            for one in self.relations
+            if not isinstance(one, AtMost | Gate) and one.members[0] not in self.computed
+        ]
+        for component in components(telling):
+            numbers[component.order] = component.order[0]
         return numbers
 
     @property
@@ -241,12 +245,14 @@ class Ties:
                 codes[:, variable] = np.where(seen, values, -1)
             else:
                 numeric[:, variable - count] = np.where(seen, values, np.nan)
-        fields: dict[str, Any] = {name: getattr(table, name) for name in table.__dataclass_fields__}
+        fields: dict[str, Any] = {
+            name: getattr(table, name) for name in EncodedTable.__dataclass_fields__
+        }
         fields |= {"states": states, "numeric": numeric, "numeric_states": numeric_states}
         fields["observations"] = replace(
             table.observations, cells=Cells.from_codes(codes, cells.layout)
         )
-        return FreeTable(**fields)
+        return FreeTable(**fields, ties=self._hidden_together())
 
     def settle(
         self,
