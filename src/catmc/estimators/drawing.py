@@ -1,20 +1,23 @@
 """Multiple imputation of a table, informed also by the fitted rows that it lacks."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from catmc.data.cells import Cells
+from catmc.data.dataset import Dataset
 from catmc.errors import InputError
 from catmc.estimators.fitted import Fitted
+from catmc.estimators.imputation.problem import OtherRows
+from catmc.estimators.imputation.recipe import checked
+from catmc.estimators.imputation.run import Imputation, draw_table
+from catmc.estimators.numeric import without_bins
 from catmc.estimators.state import FittedState
-from catmc.methods.chained import chains
-from catmc.options import seed_of, whole_number
+from catmc.estimators.tables import _with_features
+from catmc.inference.draws import Draws
 from catmc.runtime.jit import Array
-from catmc.runtime.pool import Pool, open_pool
-
-MAX_DRAWS = 10_000
+from catmc.schema import EncodedTable
 
 
 class Sampler(Fitted):
@@ -22,18 +25,33 @@ class Sampler(Fitted):
 
     DRAWS: ClassVar[bool] = False  # whether the method has any uncertainty to draw from
 
-    def sample(self, table: Any, n_draws: int = 20) -> list[Any]:
-        """Return completed tables for multiple imputation.
+    def sample(
+        self,
+        table: Any,
+        n_draws: int = 20,
+        *,
+        terms: Sequence[Any] = (),
+        shift: Mapping[Any, Any] | None = None,
+        row_features: Any = None,
+    ) -> Draws:
+        """Return completed tables for multiple imputation, as `catmc.impute` does.
+
+        The table is read by the fitted schema. The fitted rows and row features inform the draws.
 
         Parameters
         ----------
         table : frame or 2-D array
         n_draws : int
+        terms, shift
+            As for `catmc.impute`.
+        row_features : frame or array, optional
+            As for `transform`.
 
         Returns
         -------
-        list
-            Tables like this one, which differ by the uncertainty of the cells and of the model.
+        Draws
+            A list of tables like this one, which differ by the uncertainty of the cells and of
+            the model.
 
         Examples
         --------
@@ -43,12 +61,10 @@ class Sampler(Fitted):
         >>> len(model.sample(votes, 5))
         5
         """
-        reading = self._fit.reread(table)
-        rows, columns, draws = self.draws(reading, n_draws)
-        return [reading.filled(rows, columns, categories) for categories in draws]
+        return checked(imputation_by(self, table, n_draws, terms, shift, row_features)).tables()
 
     def draws(self, table: Any, n_draws: int = 20) -> tuple[Array, Array, Array]:
-        """Return `sample` as positions and category codes.
+        """Return the category columns of `sample`, as positions and category codes.
 
         Parameters
         ----------
@@ -68,63 +84,68 @@ class Sampler(Fitted):
         >>> model.draws(votes, 5)[2].shape
         (5, 392)
         """
-        if not self.DRAWS:
-            raise InputError(
-                f"{type(self).__name__} gives a point estimate, so draws from it would understate "
-                "the uncertainty. Use catmc.Completer, the default method."
-            )
-        count = whole_number("n_draws", n_draws, 1, MAX_DRAWS)
-        with open_pool(self.n_jobs) as pool:
-            return _draw(self._fit, table, count, seed_of(self.random_state), pool)
+        found = checked(imputation_by(self, table, n_draws))
+        rows, columns, _ = found.cells[0]
+        wanted = np.flatnonzero(columns < len(found.table.positions))
+        wanted = wanted[np.argsort(rows[wanted], kind="stable")]
+        codes = np.array([values[wanted] for *_, values in found.cells], np.int16)
+        return rows[wanted], columns[wanted], codes
 
 
-def _draw(
-    state: FittedState, table: Any, count: int, seed: int, pool: Pool
-) -> tuple[Array, Array, Array]:
-    reading, data = state.read(table)
-    cells = data.cells
-    own, width = reading.holes.shape
-    if not reading.holes.any():
-        return np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros((count, 0), np.int16)
-    others = _not_among(state.store.merged().settled.cells, cells)
-    both = cells.append_rows(others)
-    seen = np.bincount(both.by_row.indices, minlength=width)[:width]
-    if (bare := reading.holes.any(axis=0) & (seen == 0) & (state.columns.counts > 0)).any():
+def imputation_by(
+    model: Sampler,
+    table: Any,
+    n_draws: int,
+    terms: Any = (),
+    shift: Any = None,
+    row_features: Any = None,
+) -> Imputation:
+    """Draw a table's holes with a fitted model's schema, rows, features and seed."""
+    if not model.DRAWS:
         raise InputError(
-            f"Draws are learned from rows, this model was saved without its own, and the table has "
-            f"no answer in {state.columns.ids.ids.item(bare.argmax())!r}. Give it more rows."
+            f"{type(model).__name__} gives a point estimate, so draws from it would understate "
+            "the uncertainty. Use catmc.impute, or catmc.Completer, the default method."
         )
-    # Fitted rows keep only the bins of their numbers, so exact values serve only without them.
-    exact = not others.shape[0] and len(state.columns.edges)
-    extra = _within_bins(reading.numeric, cells) if exact else np.zeros((both.shape[0], 0))
-    rows, columns, draws = chains.draw(both, extra, count, seed, pool)
-    wanted = np.flatnonzero((rows < own) & (columns < width))
-    wanted = wanted[reading.holes[rows[wanted], columns[wanted]]]
-    wanted = wanted[np.argsort(rows[wanted], kind="stable")]
-    return rows[wanted], columns[wanted], draws[:, wanted]
+    state = model._fit
+    reading, data = state.read(table)
+    fitted = _not_among(state.store.merged().settled.data, data, len(reading.schema.variables))
+    features = _with_features(state, data, reading.observations.rows, row_features).row_features
+    if features is not None:
+        features = np.vstack([features, fitted.row_features])
+    others = _other_rows(state, reading, fitted) if fitted.cells.shape[0] else None
+    options = model.random_state, model.n_jobs, others, features
+    found = draw_table(reading, n_draws, terms, shift, *options)
+    counts = dict(zip(state.columns.ids.ids.tolist(), state.columns.counts, strict=True))
+    for name in found.diagnostics.undrawn if others is None else ():
+        if counts.get(name, 1):
+            raise InputError(
+                "Draws are learned from rows, this model was saved without its own, and the table "
+                f"has no answer in {name!r}. Give it more rows."
+            )
+    return found
 
 
-def _not_among(fitted: Cells, table: Cells) -> Cells:
-    """The fitted rows, less one equal row for each of the table's, so that none counts twice."""
-    if all(map(np.array_equal, fitted.by_row, table.by_row)):
+def _not_among(fitted: Dataset, table: Dataset, width: int) -> Dataset:
+    """Return the fitted rows, less one equal row for each of the table's: none counts twice."""
+    if all(map(np.array_equal, fitted.cells.by_row, table.cells.by_row)):
         return fitted.take_rows(np.zeros(0, np.int64))
-    left = Counter(row.tobytes() for row in table.codes())
+    left = Counter(row.tobytes() for row in table.cells.codes()[:, :width])
     keep = []
-    for position, row in enumerate(fitted.codes()):
+    for position, row in enumerate(fitted.cells.codes()[:, :width]):
         left[row.tobytes()] -= 1
         if left[row.tobytes()] < 0:
             keep.append(position)
     return fitted.take_rows(np.array(keep, np.int64))
 
 
-def _within_bins(numeric: Array, cells: Cells) -> Array:
-    """What a straight line through each numeric column's bins leaves out; 0 where it is missing."""
-    result = np.zeros(numeric.shape)
-    bins = cells.codes()[:, -numeric.shape[1] :]
-    for values, codes, out in zip(numeric.T, bins.T, result.T, strict=True):
-        seen = np.isfinite(values)
-        if seen.sum() > 2 and values[seen].std() > 0:
-            line = np.column_stack([np.ones(seen.sum()), codes[seen]])
-            rest = values[seen] - line @ np.linalg.lstsq(line, values[seen])[0]
-            out[seen] = rest / values[seen].std()
-    return result
+def _other_rows(state: FittedState, reading: EncodedTable, fitted: Dataset) -> OtherRows:
+    codes, width = fitted.cells.codes(), len(reading.schema.variables)
+    numbers = np.full((len(codes), len(reading.numeric_names)), np.nan)
+    if fitted.numbers is not None:
+        numbers = fitted.numbers[:, : numbers.shape[1]]
+    holes = np.hstack([codes[:, : len(reading.positions)] < 0, np.isnan(numbers)])
+    if fitted.holes is not None:
+        kept = np.array([reading.schema[name].fill is False for name in reading.schema.variables])
+        holes &= kept | fitted.holes[:, :width]
+    groups = np.full(len(codes), -1) if fitted.groups is None else fitted.groups
+    return OtherRows(without_bins(fitted.cells, len(state.columns.edges)), numbers, holes, groups)

@@ -1,1 +1,1 @@
-"""Inference from multiple imputations."""
+"""Inference from multiple imputations: what was drawn and how, its report, and pooling."""

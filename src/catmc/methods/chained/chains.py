@@ -1,136 +1,139 @@
-"""Sets up each column's equation, and runs one chain per draw."""
+"""The pilot chain that chooses the equations, and one chain for each draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from catmc.data.cells import Cells
-from catmc.methods.association import nearest_columns
-from catmc.methods.chained.equation import CHUNK, Equation, chunked, visit
-from catmc.methods.factors.coefficients import polynomial_basis
-from catmc.methods.frequencies import FrequencyModel
-from catmc.methods.ordering import category_positions
+from catmc.methods.chained import mixing
+from catmc.methods.chained.conditional import Conditional
+from catmc.methods.chained.design import Design, Problem
+from catmc.methods.chained.equation import chunked, improve
+from catmc.methods.chained.variables import HOLE
 from catmc.runtime import lanes
-from catmc.runtime.compressed import pointers_of
 from catmc.runtime.jit import Array
 from catmc.runtime.pool import Pool
 
-_MOST_DIRECTIONS = 12  # an unordered column's rarer categories differ only in their intercepts
-_MOST_INPUTS = 150
-_MOST_SLOPES = 600
-_ROWS_PER_INPUT = 4
-# Prior precisions, on standardised columns. A slope between two ordered columns is what analysts
-# estimate most, so it is all but free; the many others need enough to tame separation.
-_LINE_PRECISION = 1.0
-_CATEGORY_PRECISION = 4.0
-_BEND_PRECISION = 10.0
-_INTERCEPT_PRECISION = 1e-4
-_PILOT_SWEEPS = 5
+# Before each sweep of the pilot: "h" renews the Hessians, and "s" also searches for terms.
+_PILOT, _WIDE_PILOT = "hhs.s.sh", "h.s"
+_WARM_UP = 4  # sweeps that keep the pilot's parameters, while a chain leaves its random start
+_SWEEPS = (12, 18, 27, 42, 63, 96)  # after which the chains are checked
+_TOLERANCE, _PILOT_TOLERANCE = 0.15, 0.01  # what a fit may leave, as a share of its sampling variance
+_MAX_STEPS = 8
 
 
-def draw(
-    cells: Cells, extra: Array, count: int, seed: int, pool: Pool
-) -> tuple[Array, Array, Array]:
-    """Rows and columns of every unobserved cell, by column, and (count, cells) categories.
+class Chain:
+    """One sequence of completed tables. Between runs it keeps only its draws and parameters."""
 
-    `extra` is (rows, features): further standardised predictors, with no holes.
-    """
-    equations, features = _equations(cells, extra, pool)
-    rows = cells.shape[0]
-    needed = [column for column, equation in enumerate(equations) if len(equation.holes)]
-    equations = [equations[column] for column in needed]
-    sizes = [len(equation.holes) for equation in equations]
-    starts = pointers_of(np.array(sizes, np.int64))
-    parameters = [equation.centre.copy() for equation in equations]
+    def __init__(
+        self, design: Design, conditionals: Sequence[Conditional], rng: np.random.Generator
+    ) -> None:
+        self.design, self.conditionals, self.rng = design, conditionals, rng
+        self.parameters = [[one.parameters.copy() for one in c.regressions] for c in conditionals]
+        self.codes = [
+            c.variable.codes[c.observed[rng.integers(len(c.observed), size=len(c.holes))]]
+            for c in conditionals
+        ]
+        self.last_weights = np.zeros(0, np.float32)
+        self.traces: list[Array] = []  # for each sweep, (columns, 2) the draws' mean and deviation
+
+    def features(self) -> Array:
+        """Return the features of the table as this chain has completed it."""
+        features = lanes.pad(self.design.features)
+        for one, codes in zip(self.conditionals, self.codes, strict=True):
+            self.design.write(features, one.column, one.cells, codes[one.sources])
+        return features
+
+    def weights(self) -> Array:
+        """Return the rows' weights in a Bayesian bootstrap, which takes groups whole."""
+        grouping = self.design.grouping
+        if grouping is not None and grouping.is_many:
+            weights = self.rng.standard_exponential(len(grouping.sizes), np.float32)[grouping.groups]
+        else:
+            weights = self.rng.standard_exponential(self.design.rows, np.float32)
+        return chunked(weights / weights.mean() + 1e-6)
+
+    def sweep(self, features: Array, weights: Array, tolerance: float | None) -> None:
+        """Draw each column in turn. With a `tolerance`, refit its equations first."""
+        for one, parameters, codes in zip(self.conditionals, self.parameters, self.codes, strict=True):
+            if tolerance is not None:
+                for regression, own in zip(one.regressions, parameters, strict=True):
+                    bar = tolerance * len(own)
+                    improve(regression.equation, own, features, weights, bar, _MAX_STEPS)
+            given = one.at(parameters, features, weights)
+            for places in one.rounds:
+                uniforms = self.rng.random(len(places), np.float32)
+                codes[places] = given.draw(one.holes[places], uniforms)
+                self.design.write(features, one.column, one.cells, codes[one.sources])
+
+    def run(self, sweeps: int) -> None:
+        """Continue until this many sweeps are done."""
+        features = self.features()
+        sizes = np.array([len(codes) for codes in self.codes])
+        starts = sizes.cumsum() - sizes
+        while len(self.traces) < sweeps:
+            self.last_weights, warm = self.weights(), len(self.traces) >= _WARM_UP
+            self.sweep(features, self.last_weights, _TOLERANCE if warm else None)
+            pairs = zip(self.conditionals, self.codes, strict=True)
+            values = np.concatenate([one.variable.support[codes] for one, codes in pairs])
+            means = np.add.reduceat(values, starts) / sizes
+            variances = np.add.reduceat((values - means.repeat(sizes)) ** 2, starts) / sizes
+            self.traces.append(np.column_stack([means, np.sqrt(variances)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """Chains that have been run, with what is known of their mixing."""
+
+    design: Design
+    conditionals: Sequence[Conditional]
+    chains: Sequence[Chain]
+    traces: Array  # (chains, sweeps, conditionals, 2)
+    rhat: Array  # (conditionals,) the larger of the mean's and the deviation's
+    limit: float
+
+
+def run(problem: Problem, count: int, seed: int, pool: Pool) -> Chains:
+    """Choose the equations, and run `count` chains until they have mixed."""
+    design = Design(problem, pool)
     pilot, *generators = np.random.default_rng(seed).spawn(count + 1)
-
-    def sweep(features: Array, own: list[Array], weights: Array, rng: np.random.Generator) -> Array:
-        draws = rng.random(int(starts[-1]), np.float32)
-        for n, equation in enumerate(equations):
-            visit(equation, own[n], features, weights, draws[starts[n] : starts[n + 1]])
-        return draws
-
-    for _ in range(_PILOT_SWEEPS):
-        equations = pool.map(
-            lambda pair: pair[0].preconditioned(features, pair[1]),
-            zip(equations, parameters, strict=True),
-        )
-        sweep(features, parameters, chunked(np.ones(rows)), pilot)
-
-    # The more is missing, the longer a chain takes to forget where it started.
-    sweeps = round(4 / max(len(cells) / (rows * cells.shape[1]), 0.3) ** 1.5)
-
-    def chain(rng: np.random.Generator) -> Array:
-        weights = chunked(rng.dirichlet(np.ones(rows)) * rows)
-        own_features, own = lanes.pad(features), [values.copy() for values in parameters]
-        for _ in range(sweeps):
-            draws = sweep(own_features, own, weights, rng)
-        return draws.astype(np.int16)
-
-    holes = np.concatenate([np.zeros(0, np.int32), *(equation.holes for equation in equations)])
-    return (
-        holes,
-        np.repeat(np.array(needed, np.int32), sizes),
-        np.stack(pool.map(chain, generators)),
-    )
+    conditionals = _choose_equations(design, pilot, pool)
+    chains = [Chain(design, conditionals, rng) for rng in generators]
+    if not conditionals:
+        return Chains(design, [], chains, np.zeros((count, 0, 0, 2)), np.zeros(0), np.inf)
+    # Associations settle more slowly than the traces show, the more so the more is missing.
+    known = sum(len(one.observed) for one in conditionals)
+    share = known / (known + sum(len(one.holes) for one in conditionals))
+    least = _WARM_UP + 4 / max(share, 0.3) ** 1.5
+    for sweeps in (one for one in _SWEEPS if one >= least):
+        pool.map(lambda chain: chain.run(sweeps), chains)  # noqa: B023
+        traces = np.array([chain.traces for chain in chains])
+        rhat, limit = mixing.split_rhat(traces).max(axis=1), mixing.rhat_limit(traces)
+        if rhat.max() <= limit:
+            break
+    return Chains(design, conditionals, chains, traces, rhat, limit)
 
 
-def _coding(shares: Array, positions: Array | None) -> Array:
-    """(levels, directions): a line and a bend for an ordered scale, or else indicators."""
-    if positions is None:
-        common = np.argsort(-shares, kind="stable")[:_MOST_DIRECTIONS]
-        values = (np.arange(len(shares))[:, None] == common).astype(float)
-    else:
-        line = positions - shares @ positions
-        bends = polynomial_basis(positions, shares, int(len(shares) > 2))
-        values = np.column_stack([line, *bends.clip(-2.5, 2.5)])
-    centred = values - shares @ values
-    return np.ascontiguousarray(centred / np.maximum(np.sqrt(shares @ centred**2), 0.4), np.float32)
-
-
-def _equations(cells: Cells, extra: Array, pool: Pool) -> tuple[list[Equation], Array]:
-    """The equations, and the features, with each hole at its column's mean."""
-    layout, codes = cells.layout, cells.codes()
-    rows = len(codes)
-    positions = category_positions(cells)
-    frequencies = FrequencyModel.fit(cells).shares
-    shares = [frequencies[column, :levels] for column, levels in enumerate(layout.column_levels)]
-    codings = [
-        _coding(own, positions[s]) for own, s in zip(shares, layout.column_scale, strict=True)
+def _choose_equations(design: Design, rng: np.random.Generator, pool: Pool) -> list[Conditional]:
+    """Run the pilot chain, which starts from the columns' means and weights every row alike."""
+    conditionals = [
+        Conditional.start(design, column)
+        for column, variable in enumerate(design.variables)
+        if len(variable.support) > 1 and (variable.codes == HOLE).any()
     ]
-    starts = pointers_of(np.array([coding.shape[1] for coding in codings])) + extra.shape[1]
-    features = lanes.zeros(-(-rows // CHUNK), starts[-1], CHUNK)
-    features[:, : extra.shape[1]] = chunked(extra)
-    neighbours = nearest_columns(codes, layout, _MOST_INPUTS, pool)
-    ordered = [positions[scale] is not None for scale in layout.column_scale]
-    prior_precision = np.full(starts[-1], _LINE_PRECISION)
-    for column, line in enumerate(ordered):
-        rest = slice(starts[column] + line, starts[column + 1])
-        prior_precision[rest] = _BEND_PRECISION if line else _CATEGORY_PRECISION
+    chain = Chain(design, conditionals, rng)
+    features, weights = lanes.pad(design.features), chunked(np.ones(design.rows))
 
-    equations = []
-    for column, own in enumerate(np.ascontiguousarray(codes.T)):
-        recoding, seen = codings[column], own >= 0
-        features[:, starts[column] : starts[column + 1]] = chunked(recoding[own] * seen[:, None])
-        # A bend in the target would put wild mass on its rare ends, so bends only predict.
-        coding = recoding[:, :1].copy() if ordered[column] else recoding
-        levels, directions = coding.shape
-        most = min(_MOST_INPUTS, _MOST_SLOPES // directions, max(seen.sum() // _ROWS_PER_INPUT, 8))
-        spans = [range(starts[other], starts[other + 1]) for other in neighbours[column, :most]]
-        inputs = [feature for span in spans for feature in span][:most]
-        inputs += range(min(extra.shape[1], most))
-        precision = np.tile(
-            np.maximum(prior_precision[inputs], prior_precision[starts[column]]), directions
-        )
-        equations.append(
-            Equation(
-                coding,
-                recoding,
-                int(starts[column]),
-                np.array(inputs, np.int64),
-                chunked(own, -1),
-                np.flatnonzero(~seen).astype(np.int32),
-                np.append(np.log(shares[column]), np.zeros(precision.size)),
-                np.append(np.full(levels, _INTERCEPT_PRECISION), precision),
-                np.zeros((0, 0), np.float32),
-            )
-        )
-    return equations, features
+    def refined(one: Conditional, search: bool) -> Conditional:
+        false_terms = 0.2 if design.is_wide else np.clip(len(one.observed) / 200, 0.5, 3)
+        return one.refined(features, false_terms * search)
+
+    for number, step in enumerate(_WIDE_PILOT if design.is_wide else _PILOT):
+        if step != ".":
+            conditionals = pool.map(lambda one: refined(one, step == "s"), conditionals)  # noqa: B023
+        if number > 3:
+            conditionals = [one.pruned() for one in conditionals]
+        chain.conditionals = conditionals
+        chain.parameters = [[one.parameters for one in c.regressions] for c in conditionals]
+        chain.sweep(features, weights, _PILOT_TOLERANCE)
+    return conditionals

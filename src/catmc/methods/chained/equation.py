@@ -1,4 +1,7 @@
-"""One column's regression on the others: logit_k = a_k + coding_k . (W z).
+"""One regression on the other columns, and the kernels that fit it.
+
+A number has a mean, w . z. A category has logit_k = sum_d coding[k, d] (w_d . z) + b_k . z. Each
+of the vectors w_d and b_k is a *direction*, and has its own short list of features z.
 
 Rows lie along lanes. The features are (chunks, features, CHUNK), so that a chunk of rows stays in
 the nearest cache between its scores and its gradient.
@@ -7,7 +10,6 @@ the nearest cache between its scores and its gradient.
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from catmc.runtime import lanes
 from catmc.runtime.jit import Array, helper, kernel
@@ -15,207 +17,196 @@ from catmc.runtime.lanes import WIDTH, add_to, exp, load, log, maximum, splat, s
 from catmc.runtime.products import add_rows, dots
 
 CHUNK = 128  # rows
-_STEPS = 2  # per visit; the parameters carry over from the last one
-_HESSIAN_ROWS = 3000
+MAX_PRODUCTS = 64  # the last features are scratch space for one equation's products
 
 
 class Equation(NamedTuple):
-    """The parameters are the intercepts a, then W row by row."""
+    """A regression as the kernels take it. Its parameters lie in the order of `inputs`."""
 
-    coding: Array  # (levels, directions) what each category stands for here
-    recoding: Array  # (levels, features) and as a predictor of the other columns
-    own: int  # where those features begin
-    inputs: Array  # the features z
-    truth: Array  # (chunks, CHUNK) float32 categories, with -1 where there is none
-    holes: Array  # the rows to draw
-    centre: Array  # (parameters,) the Gaussian prior
-    precision: Array
-    inverse: Array  # (parameters, parameters) of a typical Hessian, which every draw shares
-
-    def preconditioned(self, features: Array, parameters: Array) -> "Equation":
-        """With the inverse Hessian at these parameters."""
-        seen = np.flatnonzero(self.truth >= 0)
-        rows = seen[:: len(seen) // _HESSIAN_ROWS + 1]
-        (levels, directions), count = self.coding.shape, len(self.inputs)
-        z = features[:, self.inputs][rows // CHUNK, :, rows % CHUNK]
-        slopes = parameters[levels:].reshape(directions, count).astype(np.float32)
-        logits = parameters[:levels].astype(np.float32) + z @ slopes.T @ self.coding.T
-        p = np.exp(logits - logits.max(axis=1, keepdims=True))
-        p /= p.sum(axis=1, keepdims=True)
-        centred = self.coding - (p @ self.coding)[:, None]
-        hessian = np.empty((len(parameters), len(parameters)))
-        hessian[:levels, :levels] = np.diag(p.sum(axis=0)) - p.T @ p
-        for direction in range(directions):
-            weighted = p * centred[:, :, direction]
-            spread = (weighted @ self.coding)[:, :, None] * z[:, None]
-            block = slice(levels + direction * count, levels + (direction + 1) * count)
-            hessian[block, :levels] = z.T @ weighted
-            hessian[block, levels:] = z.T @ spread.reshape(len(z), directions * count)
-        hessian[:levels, levels:] = hessian[levels:, :levels].T
-        hessian = hessian * (len(seen) / max(len(rows), 1)) + np.diag(self.precision)
-        return self._replace(inverse=np.ascontiguousarray(scipy.linalg.inv(hessian), np.float32))
+    coding: Array  # (levels, shared directions); (0, 1) for a number
+    pointers: Array  # where each direction's inputs begin: the shared ones, then the levels'
+    inputs: Array  # the feature of each parameter, and WIDTH more of padding
+    products: Array  # (products, 2) the features whose products fill the scratch space
+    target: Array  # (chunks, CHUNK) category codes or numbers
+    seen: Array  # (chunks, CHUNK) 1 where there is a target
+    precision: Array  # of each parameter's Gaussian prior, about zero
+    inverse: Array  # (parameters, parameters) of a typical Hessian, which every chain shares
 
 
-def chunked(values: Array, fill: float = 0.0) -> Array:
-    """(rows,) or (rows, features) values as whole chunks, with rows along the last axis."""
-    whole = np.full((-(-len(values) // CHUNK) * CHUNK, *values.shape[1:]), fill, np.float32)
-    whole[: len(values)] = values
-    return lanes.pad(
-        np.moveaxis(whole.reshape(len(whole) // CHUNK, CHUNK, *values.shape[1:]), 1, -1)
-    )
-
-
-class Work(NamedTuple):
-    """Scratch arrays, for one chunk of rows."""
-
-    probabilities: Array  # (levels, CHUNK)
-    scores: Array  # (directions, CHUNK)
-    lines: Array  # (padded inputs,) where each input's values are
-    slopes: Array  # (directions, padded inputs) W
-    sums: Array  # (levels, lanes) of the gradient in the intercepts
-    pulls: Array  # (directions, padded inputs) the gradient in W
+def chunked(values: Array) -> Array:
+    """Return (rows,) values as (chunks, CHUNK) float32, padded with zeros."""
+    whole = lanes.zeros(-(-len(values) // CHUNK), CHUNK)
+    whole.reshape(-1)[: len(values)] = values
+    return whole
 
 
 @kernel
-def visit(
-    equation: Equation, parameters: Array, features: Array, weights: Array, draws: Array
+def improve(
+    equation: Equation,
+    parameters: Array,
+    features: Array,
+    weights: Array,
+    tolerance: float,
+    steps: int,
 ) -> None:
-    """Improve the parameters for these row weights, then draw the holes and recode them.
+    """Move the parameters towards their mode under these row weights, by preconditioned BFGS.
 
-    `draws` holds a uniform number for each hole, and is left holding its category.
+    It stops when the Newton decrement is below `tolerance`.
     """
-    (levels, directions), count = equation.coding.shape, (len(equation.inputs) // WIDTH + 1) * WIDTH
-    work = Work(
-        np.zeros((levels, CHUNK), np.float32),
-        np.zeros((directions, CHUNK), np.float32),
-        np.zeros(count, np.intp),
-        np.zeros((directions, count), np.float32),
-        np.zeros((levels, WIDTH), np.float32),
-        np.zeros((directions, count), np.float32),
-    )
-    lines, stride, size = features.reshape(-1, CHUNK), features.shape[1], len(parameters)
-    slope, step = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    trial, best = np.zeros(size), np.inf
-    for _ in range(_STEPS + 1):
+    size = len(parameters)
+    scores = np.zeros((len(equation.pointers) - 1, CHUNK), np.float32)
+    work = np.zeros((5 + 2 * steps, size + WIDTH), np.float32)
+    trial, step, slope, fresh, rest = work[0], work[1], work[2], work[3], work[4]
+    moves, changes = work[5 : 5 + steps], work[5 + steps :]
+    shares = np.zeros((2, steps + 1), np.float32)
+    best, kept = np.inf, 0
+    for attempt in range(steps + 1):
         for n in range(size):
             trial[n] = parameters[n] + step[n]
-        value = _loss(equation, trial, lines, stride, weights, work, slope)
+        value = _loss(equation, trial, features, weights, scores, fresh)
+        if not value <= best:
+            for n in range(size):
+                step[n] /= 4
+            continue
+        if attempt:
+            for n in range(size):
+                moves[kept, n], changes[kept, n] = step[n], slope[n] - fresh[n]
+            shares[0, kept] = _inner(moves[kept], changes[kept])
+            kept += shares[0, kept] > 1e-6
+        best = value
         for n in range(size):
-            if value <= best:
-                parameters[n], step[n] = trial[n], _inner(equation.inverse[n], slope)
-            else:
-                step[n] /= 3
-        best = min(best, value)
-    _use(equation, parameters, work)
-    done = -1
-    for hole in range(len(equation.holes)):
-        chunk, row = divmod(equation.holes[hole], CHUNK)
+            parameters[n], slope[n], rest[n] = trial[n], fresh[n], fresh[n]
+        for k in range(kept - 1, -1, -1):
+            shares[1, k] = _inner(moves[k], rest) / shares[0, k]
+            _add(rest, -shares[1, k], changes[k])
+        for n in range(size):
+            step[n] = _inner(equation.inverse[n], rest)
+        for k in range(kept):
+            _add(step, shares[1, k] - _inner(changes[k], step) / shares[0, k], moves[k])
+        if attempt and _inner(step, slope) < tolerance:
+            break
+
+
+@kernel
+def predict(equation: Equation, parameters: Array, features: Array, rows: Array) -> Array:
+    """Return (rows, levels) probabilities, or (rows, 1) means. Sorted rows are fastest."""
+    scores = np.zeros((len(equation.pointers) - 1, CHUNK), np.float32)
+    width = max(len(equation.coding), 1)
+    result = np.zeros((len(rows), width), np.float32)
+    done, first = -1, len(scores) - width
+    for n in range(len(rows)):
+        chunk, row = rows[n] // CHUNK, rows[n] % CHUNK
         if chunk != done:
-            _probabilities(equation, parameters, lines, chunk * stride, work)
+            _fitted(equation, parameters, features[chunk], scores)
             done = chunk
-        category, left = 0, draws[hole]
-        for k in range(levels - 1):
-            left -= work.probabilities[k, row]
-            category += left > 0
-        draws[hole] = category
-        for n in range(equation.recoding.shape[1]):
-            lines[chunk * stride + equation.own + n, row] = equation.recoding[category, n]
+        for k in range(width):
+            result[n, k] = scores[first + k, row]
+    return result
+
+
+@kernel
+def choose(masses: Array, uniforms: Array) -> Array:
+    """Return for each line of `masses` the position at which its uniform number falls."""
+    chosen = np.zeros(len(masses), np.int32)
+    for n in range(len(masses)):
+        left, passed = np.float32(0), 0
+        for k in range(masses.shape[1]):
+            left += masses[n, k]
+        left *= uniforms[n]
+        for k in range(masses.shape[1] - 1):
+            left -= masses[n, k]
+            passed += left >= 0
+        chosen[n] = passed
+    return chosen
 
 
 @helper
-def _inner(left: Array, right: Array) -> float:
+def _inner(left: Array, right: Array) -> np.float32:
     result = np.float32(0)
     for n in range(len(left)):
         result += left[n] * right[n]
-    return float(result)
+    return result
 
 
 @helper
-def _use(equation: Equation, parameters: Array, work: Work) -> None:
-    (levels, directions), count = equation.coding.shape, len(equation.inputs)
-    for direction in range(directions):
-        for n in range(count):
-            work.slopes[direction, n] = parameters[levels + direction * count + n]
-            work.pulls[direction, n] = 0
+def _add(out: Array, factor: np.float32, values: Array) -> None:
+    for n in range(len(out)):
+        out[n] += factor * values[n]
 
 
 @helper
-def _probabilities(
-    equation: Equation, parameters: Array, lines: Array, first: int, work: Work
-) -> None:
-    """After `_use`: the probabilities of the chunk whose features begin at line `first`."""
-    (levels, directions), count = equation.coding.shape, len(equation.inputs)
-    probabilities, scores = work.probabilities, work.scores
-    for n in range(count):
-        work.lines[n] = first + equation.inputs[n]
-    for direction in range(directions):
+def _fitted(equation: Equation, parameters: Array, chunk: Array, scores: Array) -> None:
+    """Leave one chunk's means, or its probabilities, in the last lines of `scores`."""
+    (levels, shared), pointers = equation.coding.shape, equation.pointers
+    for n in range(len(equation.products)):
+        left, right = equation.products[n, 0] * CHUNK, equation.products[n, 1] * CHUNK
+        own = (len(chunk) - MAX_PRODUCTS + n) * CHUNK
+        for row in range(0, CHUNK, WIDTH):
+            store(chunk, own + row, load(chunk, left + row) * load(chunk, right + row))
+    for direction in range(len(scores)):
         for row in range(0, CHUNK, WIDTH):
             store(scores, direction * CHUNK + row, splat(0.0))
-        add_rows(work.lines[:count], work.slopes[direction], lines, scores, direction)
-    for row in range(0, CHUNK, WIDTH):
-        peak, mass = splat(-1e30), splat(0.0)
+        low, high = pointers[direction], pointers[direction + 1]
+        add_rows(equation.inputs[low:high], parameters[low:high], chunk, scores, direction)
+    for row in range(0, CHUNK if levels else 0, WIDTH):
+        peak, mass, first = splat(-1e30), splat(0.0), shared * CHUNK + row
         for k in range(levels):
-            logit = splat(parameters[k])
-            for direction in range(directions):
+            logit = load(scores, first + k * CHUNK)
+            for direction in range(shared):
                 logit += equation.coding[k, direction] * load(scores, direction * CHUNK + row)
-            store(probabilities, k * CHUNK + row, logit)
+            store(scores, first + k * CHUNK, logit)
             peak = maximum(peak, logit)
-        for k in range(row, levels * CHUNK, CHUNK):
-            store(probabilities, k, exp(load(probabilities, k) - peak))
-            mass += load(probabilities, k)
+        for k in range(levels):
+            odds = exp(load(scores, first + k * CHUNK) - peak)
+            store(scores, first + k * CHUNK, odds)
+            mass += odds
         scale = 1 / mass
-        for k in range(row, levels * CHUNK, CHUNK):
-            store(probabilities, k, load(probabilities, k) * scale)
+        for k in range(levels):
+            store(scores, first + k * CHUNK, load(scores, first + k * CHUNK) * scale)
 
 
 @helper
 def _loss(
     equation: Equation,
     parameters: Array,
-    lines: Array,
-    stride: int,
+    features: Array,
     weights: Array,
-    work: Work,
+    scores: Array,
     slope: Array,
 ) -> float:
-    """The weighted loss with its prior. Minus its gradient goes in `slope`."""
-    (levels, directions), count = equation.coding.shape, len(equation.inputs)
-    errors, loss = work.scores, 0.0
-    _use(equation, parameters, work)
-    for k in range(levels):
-        store(work.sums, k * WIDTH, splat(0.0))
-    for chunk in range(len(weights)):
-        _probabilities(equation, parameters, lines, chunk * stride, work)
-        logs = splat(0.0)
+    """Return the weighted loss with its prior, and leave minus its gradient in `slope`."""
+    (levels, shared), pointers, loss = equation.coding.shape, equation.pointers, 0.0
+    for n in range(len(equation.precision)):
+        slope[n] = -equation.precision[n] * parameters[n]
+        loss -= slope[n] * parameters[n] / 2
+    for number in range(len(features)):
+        chunk, losses = features[number], splat(0.0)
+        _fitted(equation, parameters, chunk, scores)
         for row in range(0, CHUNK, WIDTH):
-            truth, own = load(equation.truth, chunk * CHUNK + row), splat(1e-30)
-            weight = load(weights, chunk * CHUNK + row) * (1 - maximum(0 - truth, 0.0))
+            place, first = number * CHUNK + row, shared * CHUNK + row
+            target = load(equation.target, place)
+            weight = load(weights, place) * load(equation.seen, place)
+            if not levels:
+                error = target - load(scores, row)
+                losses += weight * error * error * 0.5
+                store(scores, row, weight * error)
+                continue
+            own = splat(1e-30)
             for k in range(levels):
-                seen = maximum(1 - (truth - k) * (truth - k), 0.0)
-                p = load(work.probabilities, k * CHUNK + row)
-                own += seen * p
-                store(work.probabilities, k * CHUNK + row, weight * (seen - p))
-                add_to(work.sums, k * WIDTH, weight * (seen - p))
-            logs += weight * log(own)
-            for direction in range(directions):
+                hit = maximum(1 - (target - k) * (target - k), 0.0)
+                probability = load(scores, first + k * CHUNK)
+                own += hit * probability
+                store(scores, first + k * CHUNK, weight * (hit - probability))
+            losses -= weight * log(own)
+            for direction in range(shared):
                 error = splat(0.0)
                 for k in range(levels):
-                    error += equation.coding[k, direction] * load(
-                        work.probabilities, k * CHUNK + row
-                    )
-                store(errors, direction * CHUNK + row, error)
-        loss -= total(logs)
-        for direction in range(directions):
-            for n in range(0, count, WIDTH):
-                pull = dots(errors, direction, lines, work.lines[n:], count - n)
-                add_to(work.pulls, direction * len(work.lines) + n, pull)
-    for k in range(levels):
-        slope[k] = total(load(work.sums, k * WIDTH))
-    for direction in range(directions):
-        for n in range(count):
-            slope[levels + direction * count + n] = work.pulls[direction, n]
-    for n in range(len(parameters)):
-        pull = equation.precision[n] * (parameters[n] - equation.centre[n])
-        slope[n] -= pull
-        loss += pull * (parameters[n] - equation.centre[n]) / 2
+                    error += equation.coding[k, direction] * load(scores, first + k * CHUNK)
+                store(scores, direction * CHUNK + row, error)
+        loss += total(losses)
+        for direction in range(len(scores)):
+            high = pointers[direction + 1]
+            for n in range(pointers[direction], high, WIDTH):
+                pulls = dots(scores, direction, chunk, equation.inputs[n:], high - n)
+                add_to(slope, n, pulls * lanes.first_lanes(high - n))
     return loss
