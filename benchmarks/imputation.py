@@ -182,7 +182,12 @@ def bfi(data):
 
 
 def income(data):
-    pairs = [("INCOME", "AGE"), ("HOUSEHOLD.SIZE", "UNDER18"), ("AREA", "INCOME"), ("INCOME", "SEX")]
+    pairs = [
+        ("INCOME", "AGE"),
+        ("HOUSEHOLD.SIZE", "UNDER18"),
+        ("AREA", "INCOME"),
+        ("INCOME", "SEX"),
+    ]
     people, nominal = _codes(data, "income")
     ordered = [name for name in people if name not in nominal]
     schema = {"schema": dict.fromkeys(nominal, "nominal") | dict.fromkeys(ordered, "ordinal")}
@@ -194,7 +199,7 @@ def codes(data):
     """Unordered answers as integers, with nothing declared."""
 
     def models(t):
-        jobs = {f"job {k}": t.OCCUPATION == k for k in (1, 4, 6, 8)}
+        jobs = {f"job {k}": t["OCCUPATION"] == k for k in (1, 4, 6, 8)}
         status = {f"status {k}": t["MARITAL.STATUS"] == k for k in (1, 3, 5)}
         return {
             "income": (t.INCOME, jobs, False),
@@ -278,7 +283,9 @@ def pbcseq(data):
 
     people = _real("survival", "pbcseq", "id day age sex trt bili albumin hepato protime")
     given = {"missing": 0.25, "group": "id", "options": {"time": "day"}}
-    return Study(people, ["day", "protime"], ["bili", "albumin", "hepato"], models, "2l.pmm", **given)
+    return Study(
+        people, ["day", "protime"], ["bili", "albumin", "hepato"], models, "2l.pmm", **given
+    )
 
 
 def weighted(data):

@@ -71,7 +71,9 @@ def _summary(found: Diagnostics) -> list[str]:
     lines = []
     if found.groups is not None:
         groups = counted(found.group_count, "group")
-        lines.append(f"The draws keep the likeness of rows within {shorten(found.groups)} ({groups}).")
+        lines.append(
+            f"The draws keep the likeness of rows within {shorten(found.groups)} ({groups})."
+        )
     if found.unordered:
         lines.append(f"Drew the codes of {listed(map(shorten, found.unordered))} as unordered.")
     if found.shifts:

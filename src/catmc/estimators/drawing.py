@@ -15,6 +15,7 @@ from catmc.estimators.imputation.run import Imputation, draw_table
 from catmc.estimators.numeric import without_bins
 from catmc.estimators.state import FittedState
 from catmc.estimators.tables import _with_features
+from catmc.estimators.withholding import require_every_label
 from catmc.inference.draws import Draws
 from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable
@@ -107,10 +108,11 @@ def imputation_by(
             "the uncertainty. Use catmc.impute, or catmc.Completer, the default method."
         )
     state = model._fit
+    require_every_label(state, "drawing")
     reading, data = state.read(table)
     fitted = _not_among(state.store.merged().settled.data, data, len(reading.schema.variables))
     features = _with_features(state, data, reading.observations.rows, row_features).row_features
-    if features is not None:
+    if features is not None and fitted.row_features is not None:
         features = np.vstack([features, fitted.row_features])
     others = _other_rows(state, reading, fitted) if fitted.cells.shape[0] else None
     options = model.random_state, model.n_jobs, others, features

@@ -231,7 +231,9 @@ class Diagnostics:
     def _design(self) -> list[str]:
         sentences = []
         if self.groups is not None:
-            how = "the means of a group's other rows" if self.resampled_by_group else "group effects"
+            how = (
+                "the means of a group's other rows" if self.resampled_by_group else "group effects"
+            )
             sentences.append(
                 f"Rows were grouped by {self.groups} ({_counted(self.group_count, 'group')}), and "
                 f"equations included {how}."

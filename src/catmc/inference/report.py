@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ def write_report(found: Diagnostics, path: str | Path, title: str) -> None:
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             pictures = {
                 "shares": _picture(_shares, emptiest[:_MOST_COLUMNS]),
-                "patterns": _picture(lambda *given: _patterns(*given, found), emptiest),
+                "patterns": _picture(partial(_patterns, found=found), emptiest),
                 "traces": _picture(_traces, slowest[:_TRACED]),
                 "values": _picture(_values, emptiest[:_PANELS]),
             }
@@ -72,7 +73,10 @@ def _picture(
     """Return an SVG for an img element, where it can neither run nor load anything."""
     if not columns:
         return None
-    figure, buffer = require("matplotlib.figure", "report").Figure(layout="constrained"), io.BytesIO()
+    figure, buffer = (
+        require("matplotlib.figure", "report").Figure(layout="constrained"),
+        io.BytesIO(),
+    )
     plot(figure, columns)
     figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
@@ -121,7 +125,9 @@ def _values(figure: Any, columns: Sequence[ColumnDraws]) -> None:
         ax.set_title(_short(one.name), size=9)
     line = require("matplotlib.lines", "report").Line2D
     keys = [line([], [], color=colour, linewidth=3) for colour in (_BLUE, _ORANGE)]
-    figure.legend(keys, ["observed", "each draw"], loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(
+        keys, ["observed", "each draw"], loc="outside upper center", ncols=2, frameon=False
+    )
 
 
 def _quantiles(ax: Any, one: ColumnDraws) -> None:

@@ -36,7 +36,9 @@ def group_predictors(table: EncodedTable) -> Array:
     result = np.full((_kinds(schema), len(summarised), rows), np.nan)
     labels = table.groups if _has(schema.groups) else np.zeros(rows, np.int64)
     if result.size and labels is not None:
-        groups = np.unique(np.where(labels < 0, -1 - np.arange(rows), labels), return_inverse=True)[1]
+        groups = np.unique(np.where(labels < 0, -1 - np.arange(rows), labels), return_inverse=True)[
+            1
+        ]
         order = None if times is None else np.lexsort((times, groups))
         order = None if order is None or times is None else order[~np.isnan(times[order])]
         codes = table.observations.cells.codes()
@@ -78,7 +80,9 @@ def _summarised(schema: Schema) -> list[tuple[int, int | None]]:
 def _mean_of_others(values: Array, groups: Array) -> Array:
     seen, known = ~np.isnan(values), np.nan_to_num(values)
     others = np.bincount(groups, seen)[groups] - seen
-    return np.asarray((np.bincount(groups, known)[groups] - known) / np.where(others, others, np.nan))
+    return np.asarray(
+        (np.bincount(groups, known)[groups] - known) / np.where(others, others, np.nan)
+    )
 
 
 def _last_before(values: Array, groups: Array) -> Array:

@@ -21,7 +21,16 @@ from catmc.schema.spec import ColumnSchema, Schema, suggest
 _LEAST_GROUPED = 0.3  # the share of rows whose id must repeat; fewer may be entries made twice
 _DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _START = re.compile("base|screen|pre|start", re.IGNORECASE)
-_DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%b %d %Y", "%b %Y")
+_DAYS = (
+    "%Y %m %d",
+    "%d %m %Y",
+    "%m %d %Y",
+    "%d %m %y",
+    "%m %d %y",
+    "%d %b %Y",
+    "%b %d %Y",
+    "%b %Y",
+)
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
@@ -39,7 +48,9 @@ def with_roles(schema: Schema, columns: Mapping[Any, Column]) -> Schema:
             raise InputError(f"{role} is {given!r}, which is not a column. {suggest(given, names)}")
         name = names[str(given)]
         if roles.setdefault(name, role) != role:
-            raise InputError(f"{roles[name]} and {role} are both {name!r}. Give each its own column.")
+            raise InputError(
+                f"{roles[name]} and {role} are both {name!r}. Give each its own column."
+            )
         specs[name] = _in_role(role, name, specs[name], columns[name])
         schema = replace(schema, **{role: name})
     if schema.groups is None:
@@ -106,7 +117,7 @@ def time_numbers(name: Any, column: Column, spec: ColumnSchema) -> Array:
 
 
 def _label_times(name: Any, labels: Sequence[Any]) -> Array:
-    """Return the ranks of labels such as "wave 2" and "wave 10". One with no number is the first."""
+    """Return the ranks of labels such as "baseline", "wave 2" and "wave 10"."""
     texts = [str(label) for label in labels]
     stems = {_DIGITS.sub("", text).casefold() for text in texts if _DIGITS.search(text)}
     plain = [text for text in texts if not _DIGITS.search(text)]

@@ -49,7 +49,9 @@ def read_shifts(table: EncodedTable, shift: Any) -> tuple[dict[int, Shift], tupl
     shifts, phrases = {}, []
     for name, given in (shift or {}).items():
         place = _place(table, places, str(name), "shift")
-        if not (table.holes[:, place] if place < count else table.numeric_holes[:, place - count]).any():
+        if not (
+            table.holes[:, place] if place < count else table.numeric_holes[:, place - count]
+        ).any():
             raise InputError(f"shift names {name!r}, which has no holes to draw. Leave it out.")
         if place < count:
             shifts[place], phrase = _of_category(table, place, name, given)

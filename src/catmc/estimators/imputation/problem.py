@@ -44,8 +44,10 @@ def problem_of(
         groups = None if groups is None else np.append(groups, others.groups)
         # A model keeps no times, so its rows come first, in their own order.
         times = None if times is None else np.append(times, np.full(len(others.groups), -np.inf))
-    layout, positions, sources = cells.layout, category_positions(cells), []
-    for codes, scale in zip(np.ascontiguousarray(cells.codes().T), layout.column_scale, strict=True):
+    layout, positions, sources = cells.layout, category_positions(cells), list[Source]()
+    for codes, scale in zip(
+        np.ascontiguousarray(cells.codes().T), layout.column_scale, strict=True
+    ):
         kind = Kind.NOMINAL if positions[scale] is None else Kind.ORDERED
         values, own = np.where(codes < 0, np.float32(np.nan), codes), holes[len(sources)]
         sources.append(Source(values, own, kind, bool(layout.declared[scale]), positions[scale]))

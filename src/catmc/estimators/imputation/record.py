@@ -85,7 +85,10 @@ def _equation(
     method = {Kind.NOMINAL: "multinomial", Kind.ORDERED: "ordered", Kind.NUMERIC: "donors"}
     terms, menu = regression.terms, regression.menu
     owners = set(design.owners[np.append(terms.left, terms.right)].tolist())
-    usual, found = set(menu.left[: menu.usual][menu.right[: menu.usual] == 0].tolist()), {}
+    usual, found = (
+        set(menu.left[: menu.usual][menu.right[: menu.usual] == 0].tolist()),
+        dict[str, None](),
+    )
     for direction, left, right in zip(*(part.tolist() for part in terms[:3]), strict=True):
         partial = direction > 0 and variable.kind == Kind.ORDERED
         if left and (right or partial or left not in usual):

@@ -18,7 +18,10 @@ from catmc.runtime.pool import Pool
 _PILOT, _WIDE_PILOT = "hhs.s.sh", "h.s"
 _WARM_UP = 4  # sweeps that keep the pilot's parameters, while a chain leaves its random start
 _SWEEPS = (12, 18, 27, 42, 63, 96)  # after which the chains are checked
-_TOLERANCE, _PILOT_TOLERANCE = 0.15, 0.01  # what a fit may leave, as a share of its sampling variance
+_TOLERANCE, _PILOT_TOLERANCE = (
+    0.15,
+    0.01,
+)  # what a fit may leave, as a share of its sampling variance
 _MAX_STEPS = 8
 
 
@@ -48,14 +51,18 @@ class Chain:
         """Return the rows' weights in a Bayesian bootstrap, which takes groups whole."""
         grouping = self.design.grouping
         if grouping is not None and grouping.is_many:
-            weights = self.rng.standard_exponential(len(grouping.sizes), np.float32)[grouping.groups]
+            weights = self.rng.standard_exponential(len(grouping.sizes), np.float32)[
+                grouping.groups
+            ]
         else:
             weights = self.rng.standard_exponential(self.design.rows, np.float32)
         return chunked(weights / weights.mean() + 1e-6)
 
     def sweep(self, features: Array, weights: Array, tolerance: float | None) -> None:
         """Draw each column in turn. With a `tolerance`, refit its equations first."""
-        for one, parameters, codes in zip(self.conditionals, self.parameters, self.codes, strict=True):
+        for one, parameters, codes in zip(
+            self.conditionals, self.parameters, self.codes, strict=True
+        ):
             if tolerance is not None:
                 for regression, own in zip(one.regressions, parameters, strict=True):
                     bar = tolerance * len(own)

@@ -41,7 +41,10 @@ class Conditional:
     def start(cls, design: Design, column: int) -> "Conditional":
         """Return a column's first equations, not yet `refined`."""
         variable, grouping = design.variables[column], design.grouping
-        observed, cells = np.flatnonzero(variable.codes >= 0), np.flatnonzero(variable.codes == HOLE)
+        observed, cells = (
+            np.flatnonzero(variable.codes >= 0),
+            np.flatnonzero(variable.codes == HOLE),
+        )
         holes, sources = cells, np.arange(len(cells))
         rounds = [sources]
         if grouping is not None and design.by_group[column]:
@@ -58,7 +61,7 @@ class Conditional:
         if variable.kind == Kind.NUMERIC:
             spread = np.minimum(np.abs(variable.scale), 3)[codes]
             spread = (spread - spread[observed].mean()) / max(spread[observed].std(), 1e-3)
-            coding, counts, targets = _NUMBER, np.zeros(0), [variable.scale[codes], spread]
+            coding, counts, targets = _NUMBER, np.zeros(0, np.intp), [variable.scale[codes], spread]
             targets = targets[: 1 + (len(observed) >= 2 * _STRATUM and not design.is_wide)]
         else:
             coding = np.ascontiguousarray(variable.features[:, : variable.smooth])
@@ -68,8 +71,8 @@ class Conditional:
             Regression.start(coding, chunked(target), chunked(seen), menu, terms, counts)
             for target in targets
         )
-        places = (observed, holes, tuple(rounds), cells, sources)
-        return cls(column, variable, regressions, variable.scale, *places)
+        rows = (observed, holes, tuple(rounds), cells, sources)
+        return cls(column, variable, regressions, variable.scale, *rows)
 
     def refined(self, features: Array, false_terms: float) -> "Conditional":
         """Return it with each regression refined."""
@@ -150,12 +153,16 @@ class Donors(Categories):
         if len(self.edges):
             strata = (self._predict(1, rows)[:, 0] >= self.edges[:, None]).sum(axis=0)
         first = self.keys.searchsorted(_keys(strata, means, rows)) - self.window // 2
-        first = np.minimum(np.maximum(first, self.bounds[strata]), self.bounds[strata + 1] - self.window)
+        first = np.minimum(
+            np.maximum(first, self.bounds[strata]), self.bounds[strata + 1] - self.window
+        )
         return means, first[:, None] + np.arange(self.window)
 
     def _values(self, means: Array, donors: Array) -> Array:
         scale, codes = self.conditional.scale, self.codes[donors]
-        moved = ((scale[1:] + scale[:-1]) / 2).searchsorted(scale[codes] + means - self.means[donors])
+        moved = ((scale[1:] + scale[:-1]) / 2).searchsorted(
+            scale[codes] + means - self.means[donors]
+        )
         return np.where(self.conditional.variable.spikes[codes], codes, moved).astype(np.int32)
 
     def distribution(self, rows: Array) -> tuple[Array, Array]:

@@ -131,7 +131,9 @@ class Design:
     def features_of(self, columns: Array) -> Array:
         """Return the features of these columns, in their order."""
         firsts, sizes = self.starts[columns], self.starts[columns + 1] - self.starts[columns]
-        return np.asarray(np.repeat(firsts + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum()))
+        return np.asarray(
+            np.repeat(firsts + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        )
 
 
 def _grouping(problem: Problem) -> Grouping | None:
@@ -149,7 +151,7 @@ def _of_groups(grouping: Grouping | None) -> list[Source]:
     if grouping is None:
         return []
     whole = np.zeros(len(grouping.groups), bool)
-    ends = grouping.neighbours < 0 if grouping.timed else []
+    ends = (grouping.neighbours < 0)[: 2 * grouping.timed]
     sources = [Source(end * 1.0, whole, Kind.ORDERED) for end in ends]
     if grouping.is_many:
         return [*sources, Source(np.log(grouping.sizes)[grouping.groups], whole, Kind.NUMERIC)]

@@ -19,7 +19,9 @@ def split_rhat(traces: Array) -> Array:
     within = halves.var(axis=1, ddof=1, dtype=float).mean(axis=0)
     between = halves.mean(axis=1, dtype=float).var(axis=0, ddof=1)
     pooled = within * (length - 1) / length + between
-    return np.asarray(np.sqrt(np.where(pooled > 0, pooled / np.maximum(within, 1e-4 * pooled + 1e-300), 1)))
+    return np.asarray(
+        np.sqrt(np.where(pooled > 0, pooled / np.maximum(within, 1e-4 * pooled + 1e-300), 1))
+    )
 
 
 def rhat_limit(traces: Array) -> float:

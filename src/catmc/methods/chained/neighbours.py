@@ -14,14 +14,16 @@ _BINS = 5  # of a number, when its associations are measured
 
 
 def never_together(variables: Sequence[Variable]) -> Array:
-    """Return the (pairs, 2) columns that share no observed row, though one has holes in the other's.
+    """Return the (pairs, 2) columns that share no observed row, because of their holes.
 
     Nothing in the data bears on how such a pair is related, given the other columns.
     """
     rows = len(variables[0].codes)
     counts = np.array([one.counts.sum() if len(one.support) > 1 else rows for one in variables])
     sparse = np.flatnonzero(counts + counts.min() <= rows)
-    codes = np.array([variables[column].codes for column in sparse]).reshape(len(sparse), rows)
+    codes = np.array([variables[column].codes for column in sparse.tolist()]).reshape(
+        len(sparse), rows
+    )
     seen = (codes >= 0).astype(np.float32)
     crossed = seen @ (codes == HOLE).astype(np.float32).T > 0
     return np.asarray(sparse[np.argwhere(np.triu((seen @ seen.T == 0) & (crossed | crossed.T)))])

@@ -24,7 +24,9 @@ class Shift(NamedTuple):
         assert self.grid is not None
         unit = 10.0**-self.grid.decimals
         moved = values + np.floor(self.amount / unit + uniforms) * unit
-        return np.asarray(moved.round(self.grid.decimals).clip(0 if self.grid.low >= 0 else None))
+        return np.asarray(
+            moved.round(self.grid.decimals).clip(0 if self.grid.low >= 0 else -np.inf)
+        )
 
     def probabilities(self, support: Array, probabilities: Array) -> Array:
         """Return (rows, levels) probabilities of the categories in `support`, after the shift."""

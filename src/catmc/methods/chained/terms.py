@@ -55,7 +55,9 @@ class Menu(NamedTuple):
         usual = min(int((tiers < 4).sum()), room)
         factors = _factors(design, features[:usual])
         forced = _forced(design, column, factors)
-        first, second = (factors[side] for side in _PAIRS[:, : len(factors) * (len(factors) - 1) // 2])
+        first, second = (
+            factors[side] for side in _PAIRS[:, : len(factors) * (len(factors) - 1) // 2]
+        )
         keep = design.owners[first] != design.owners[second]
         if design.grouping is not None and not design.by_group[column]:
             keep &= ~(_is_between(design, first) & _is_between(design, second))
@@ -126,7 +128,9 @@ def _factors(design: Design, usual: Array) -> Array:
     """Return the features whose products are candidates: a few of each of the closest columns."""
     places = usual - design.starts[design.owners[usual]]
     own = design.roles[usual] > Role.LEVEL
-    return np.asarray(usual[(places < 4) | own][: _WIDE_FACTORS if design.is_wide else _MAX_FACTORS])
+    return np.asarray(
+        usual[(places < 4) | own][: _WIDE_FACTORS if design.is_wide else _MAX_FACTORS]
+    )
 
 
 def _forced(design: Design, column: int, factors: Array) -> Array:

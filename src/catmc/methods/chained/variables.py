@@ -76,7 +76,9 @@ class Variable:
             scale, features, usual = _curves(support, shares)
             doubt &= len(support) <= min(_MAX_CODES, len(inverse) / 5) and not (support % 1).any()
             smooth = features.shape[1]
-            return cls(Kind.NUMERIC, support, counts, codes, features, 1, usual, smooth, scale, doubt)
+            return cls(
+                Kind.NUMERIC, support, counts, codes, features, 1, usual, smooth, scale, doubt
+            )
         places = support if source.positions is None else source.positions[support.astype(int)]
         scale = _standardised(places, shares)
         if len(support) == 2:
@@ -159,4 +161,8 @@ def _curves(support: Array, shares: Array) -> tuple[Array, Array, int]:
     usual = [line, raw.clip(-_MAX_SCORE, _MAX_SCORE), np.minimum(line**2, 6.25)]
     hinges = [np.maximum(line - knot, 0) for knot in line[below.searchsorted([0.5, 0.15, 0.85])]]
     spike = [(shares == shares.max()) * 1.0] if shares.max() > _SPIKE else []
-    return scale, _orthonormal([*usual, *hinges, *spike], shares), _orthonormal(usual, shares).shape[1]
+    return (
+        scale,
+        _orthonormal([*usual, *hinges, *spike], shares),
+        _orthonormal(usual, shares).shape[1],
+    )
