@@ -13,6 +13,7 @@ import numpy as np
 from catmc.data.frames import Column
 from catmc.runtime.jit import Array
 from catmc.schema import words
+from catmc.schema.non_answers import is_reason
 
 Row = Sequence[Any]
 
@@ -109,7 +110,7 @@ def _is_phrase(cell: Any) -> bool:
     """Whether a cell holds several words, as a note does, and is no way to say "no answer"."""
     if not isinstance(cell, str) or " " not in words.tidy(cell):
         return False
-    return not words.is_hole(cell) and not words.is_reason(cell) and words.number(cell) is None
+    return not words.is_hole(cell) and not is_reason(cell) and words.number(cell) is None
 
 
 def note_rows(first: Column, lone: Array) -> Array:
@@ -126,7 +127,7 @@ def note_rows(first: Column, lone: Array) -> Array:
     for value, count in zip(values, np.bincount(first.codes[~lone]).tolist(), strict=False):
         if not novel:  # the usual case, which spares a look at every id
             return np.zeros_like(lone)
-        if count and not words.is_hole(value) and not words.is_reason(str(value)):
+        if count and not words.is_hole(value) and not is_reason(str(value)):
             form = _form(words.key(value))
             usual[form] += count
             novel.discard(form)
@@ -205,7 +206,7 @@ def _is_data(row: Row, body: Sequence[Row], suspect: bool = False) -> bool:
     alike = unlike = 0
     for place, key in keys.items():
         column = _column(body, place)
-        if isinstance(key, str) and _all_numbers(column) and not words.is_reason(key):
+        if isinstance(key, str) and _all_numbers(column) and not is_reason(key):
             return False
         if 1 < len(column) <= 0.7 * column.total():
             alike += key in column
@@ -225,6 +226,8 @@ def _header_count(rows: Sequence[Row]) -> int:
     for count in (3, 2):
         if len(rows) >= count and any("ImportId" in str(cell) for cell in rows[count - 1][:3]):
             return count
+    if count := _map_rows(rows):
+        return 1 + count
     for count in range(min(_MOST_HEADERS, len(rows) - 1), 1, -1):
         body = rows[count:]
         spans = len(_filled(rows[0])) < len(rows[0])
@@ -233,6 +236,25 @@ def _header_count(rows: Sequence[Row]) -> int:
         ):
             return count
     return 1
+
+
+def _map_rows(rows: Sequence[Row]) -> int:
+    """How many rows below the names give each marker's chromosome and position, as in R/qtl.
+
+    They are blank under the leading columns, and hold numbers that the genotypes never are.
+    """
+    markers = _filled(rows[1]) if len(rows) > 5 else []
+    if len(markers) < 2 or markers != list(range(max(1, markers[0]), len(rows[0]))):
+        return 0
+    for count in (2, 1):
+        columns = [_column(rows[1 + count :], place) for place in markers]
+        if _filled(rows[count]) != markers or not all(0 < len(one) <= 6 for one in columns):
+            continue
+        numbers = [words.number(rows[count][place]) for place in markers]
+        novel = sum(n is not None and n not in one for n, one in zip(numbers, columns, strict=True))
+        if novel >= max(2, 0.75 * len(markers)) and min(one.total() for one in columns) >= 10:
+            return count
+    return 0
 
 
 def _is_subheader(row: Row, body: Sequence[Row], spans: bool) -> bool:
@@ -249,7 +271,7 @@ def _is_subheader(row: Row, body: Sequence[Row], spans: bool) -> bool:
             continue  # a tick box holds its own label
         if not isinstance(cell, str) or not isinstance(key, str) or key in column:
             return False
-        if words.is_reason(cell):
+        if is_reason(cell):
             return False
         once = sum(count == 1 for count in column.values())
         chance *= 0.02 if _all_numbers(column) else (once + 1) / (column.total() + 1)

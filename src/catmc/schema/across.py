@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from catmc.data.frames import Column
-from catmc.schema.guessing import Draft
-from catmc.schema.words import fold
+from catmc.schema.batteries import hint_at_zeros, settle_codes
+from catmc.schema.guessing import Draft, Verdict
+from catmc.schema.languages import pattern, plain
+from catmc.schema.words import fold, is_hole
 
 _TICKS = {"x", "X", "✓", "✔", "☑", "checked", "selected", "ticked", "on", "mentioned"}
 _TICKS_OR_ANSWERS = {1, "yes", "y", "true"}
@@ -17,46 +21,52 @@ _MOST_SCALES_COMPARED = 200
 
 def settle(drafts: Sequence[Draft], names: Sequence[Any], columns: Sequence[Column]) -> None:
     """Apply every rule of this module to the drafts, in place."""
+    _find_write_ins(drafts, columns)
     _settle_doubts(drafts)
-    _spread_codes(drafts)
+    settle_codes(drafts, names)
     _find_tick_boxes(drafts, names, columns)
     _share_scales(drafts)
+    hint_at_zeros(drafts)
 
 
-def _demote(draft: Draft, kind: str) -> None:
-    draft.spec = replace(
-        draft.spec, kind=kind, categories=None, fill=draft.spec.fill if kind == "numeric" else None
-    )
+def _demote(draft: Draft, verdict: Verdict) -> None:
+    if verdict.kind == "numeric":
+        draft.spec = replace(draft.spec, kind="numeric", categories=None).because(kind=verdict.why)
+    else:
+        draft.spec = replace(draft.spec, kind=verdict.kind, categories=None, fill=None)
+        draft.spec = replace(draft.spec, why={"kind": verdict.why})
     draft.counts, draft.open = {}, False
 
 
+def _find_write_ins(drafts: Sequence[Draft], columns: Sequence[Column]) -> None:
+    """Text that is given only after the answer "Other" to the column before is a write-in."""
+    for place, draft in enumerate(drafts[1:], 1):
+        if draft.doubt or not (draft.guessed and draft.open and draft.blanks) or draft.spec.ordered:
+            continue
+        before, column = columns[place - 1], columns[place]
+        if not drafts[place - 1].spec.is_category or draft.blanks < sum(draft.counts.values()):
+            continue
+        labels = [plain(str(before.notes.labels.get(one, one))) for one in before.values]
+        other = np.array([bool(pattern("answers", "other").match(one)) for one in labels])
+        given = np.array([not is_hole(value) for value in column.values])[column.codes]
+        if other[before.codes[given]].mean() >= 0.9:
+            draft.doubt = Verdict("text", 'it is a write-in for "Other" in the column before')
+            draft.typed = True
+
+
 def _settle_doubts(drafts: Sequence[Draft]) -> None:
-    """Values that never repeat in their column are still categories if other columns use them."""
+    """Values that seldom repeat in their column are still categories if other columns use them."""
     doubted = [draft for draft in drafts if draft.doubt]
     if not doubted:
         return
     users = Counter(key for draft in drafts for key in draft.counts)
     sure = {key for draft in drafts if not draft.doubt for key in draft.counts}
     for draft in doubted:
-        known = sum(key in sure or users[key] > 2 for key in draft.counts)
-        if draft.doubt and 4 * known < 3 * len(draft.counts):
+        # "None" in three comments, or one name under two headings, makes no scale.
+        shared = not draft.typed
+        known = sum(key in sure or (shared and users[key] > 2) for key in draft.counts)
+        if draft.doubt and (4 * known < 3 * len(draft.counts) or (draft.typed and known < 3)):
             _demote(draft, draft.doubt)
-
-
-def _spread_codes(drafts: Sequence[Draft]) -> None:
-    """A code that is off the scale of one column is so in others that are on that scale."""
-    scales: dict[Any, set[frozenset[Any]]] = defaultdict(set)
-    for draft in drafts:
-        for code in draft.spec.skip if len(draft.counts) > 1 else ():
-            if isinstance(code, int) and code not in range(10):
-                scales[code].add(frozenset(draft.counts))
-    for draft in drafts if scales else ():
-        codes = draft.counts.keys() & scales.keys() if draft.open and draft.guessed else set()
-        rest = draft.counts.keys() - codes
-        if rest and codes and all(any(rest <= one for one in scales[code]) for code in codes):
-            draft.counts = {key: count for key, count in draft.counts.items() if key in rest}
-            skip = (*draft.spec.skip, *sorted(codes))
-            draft.spec = replace(draft.spec, categories=tuple(draft.counts), skip=skip)
 
 
 def _find_tick_boxes(
@@ -92,7 +102,7 @@ def _find_tick_boxes(
         blanks = max(_blank_share(drafts[place]) for place in [position, *run])
         in_a_run = key not in others and run and blanks > typical + 0.2
         if key in _TICKS or key in _TICKS_OR_ANSWERS or named or in_a_run:
-            _demote(drafts[position], "tick-box")
+            _demote(drafts[position], Verdict("tick-box", "it holds one tick or nothing"))
 
 
 def _usual_blank_share(others: Sequence[Draft], lone: int) -> float:

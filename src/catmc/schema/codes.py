@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
 
+from catmc.schema.levels import Levels
+from catmc.schema.order import known_order
 from catmc.schema.words import Number
 
 _SENTINEL = re.compile(r"9+[5-9]|([678])\1+")
@@ -17,7 +21,61 @@ def off_scale(counts: Mapping[Number, int]) -> list[Number]:
         low = _negative_codes(scale[:cut])
         if _are_high_codes(scale[len(low) : cut], scale[cut:], counts):
             return low + scale[cut:]
-    return _negative_codes(scale)
+    low = _negative_codes(scale) or _spike_below_zero(scale, counts)
+    rest = scale[len(low) :]
+    return low + (_past_a_short_scale(rest, counts) or _spike_of_nines(rest, counts))
+
+
+def _past_a_short_scale(scale: list[Number], counts: Mapping[Number, int]) -> list[Number]:
+    """8 or 9 beyond a gap at the top of a scale such as 1-6, unless it is a count's thin tail."""
+    if scale[-1] not in (8, 9):
+        return []
+    cut = next((k for k in range(1, len(scale)) if scale[k] != scale[k - 1] + 1), 0)
+    points, codes = scale[:cut], scale[cut:]
+    if len(points) < 3 or points[0] not in (0, 1, 2) or not set(codes) <= {7, 8, 9}:
+        return []
+    coded, on_scale = (sum(counts[one] for one in part) for part in (codes, points))
+    top, below = counts[points[-1]], counts[points[-2]]
+    in_the_gap = top * min(1, top / below)  # what the tail would put there
+    common = (20 if points[0] == 2 else 2) * coded > on_scale
+    return codes if not common and (in_the_gap >= 5 or (coded >= 5 and top >= 3)) else []
+
+
+def _spike_of_nines(scale: list[Number], counts: Mapping[Number, int]) -> list[Number]:
+    """Numbers such as 99 or 998 that several rows share, above the last of many others."""
+    cut = len(scale)
+    while cut > 20 and str(scale[cut - 1])[:1] == "9" and _SENTINEL.fullmatch(str(scale[cut - 1])):
+        cut -= 1
+    if cut == len(scale) or str(scale[-1])[-1] not in "89":
+        return []
+    top, codes = scale[cut - 6 : cut], scale[cut:]
+    apart = codes[0] - top[-1] >= max(5, 2 * max(b - a for a, b in pairwise(top)))
+    return codes if apart and sum(counts[code] for code in codes) >= 3 else []
+
+
+def _spike_below_zero(scale: list[Number], counts: Mapping[Number, int]) -> list[Number]:
+    """-1 as the one negative among many numbers, where it is commoner than the next few."""
+    if len(scale) <= 20 or scale[0] != -1 or scale[1] < 0:
+        return []
+    return [-1] if counts[-1] >= max(5, sum(counts[one] for one in scale[2:5])) else []
+
+
+def slips(levels: Levels) -> list[Any]:
+    """Return the slips and dashes among the points of a scale, which must not become points."""
+    numbers = {key: level.count for key, level in levels.items() if not isinstance(key, str)}
+    texts, cells = [key for key in levels if isinstance(key, str)], sum(numbers.values())
+    if len(numbers) < 2 or (
+        texts and known_order(tuple(str(one.value) for one in levels.values()))
+    ):
+        return []
+    worded = sum(levels[key].count for key in texts if key.replace(" ", "").isalpha())
+    rare = 50 * worded <= cells and 20 * sum(levels[key].count for key in texts) <= cells
+    if not rare and any(map(str.isalnum, "".join(texts).replace("inf", ""))):
+        return []
+    # Such as a mean below the answers. Beside other slips, a half is one too.
+    odd = [key for key in numbers if (1 if texts else 2) * key % 1]
+    once = sum(numbers[key] for key in odd) == len(odd) <= 2 and cells > 8 * len(numbers)
+    return [*texts, *odd] if once else texts
 
 
 def _negative_codes(scale: list[Number]) -> list[Number]:

@@ -10,6 +10,7 @@ from catmc.data.frames import Column
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema import words
+from catmc.schema.non_answers import is_reason
 from catmc.schema.spec import ColumnSchema
 
 
@@ -49,7 +50,7 @@ def states_of(column: Column, spec: ColumnSchema) -> list[int]:
         if words.is_hole(value):
             return CellStatus.HOLE
         code = by_key.get(words.key(value, keep_case, decimal_comma), CellStatus.UNSEEN)
-        if code == CellStatus.UNSEEN and isinstance(value, str) and words.is_reason(value):
+        if code == CellStatus.UNSEEN and isinstance(value, str) and is_reason(value):
             return CellStatus.SKIP_CODE
         return code
 

@@ -2,12 +2,12 @@
 
 import datetime
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from catmc.schema.words import Number, fold, tidy
+from catmc.schema.languages import pattern
+from catmc.schema.words import Number, fold, name_words, number, tidy
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:[a-z]{1,4})?(?:[+-][\d:]{1,5})?"
@@ -31,25 +31,27 @@ _WHOLE_ID_NAME = re.compile(
     r"name|index|#|unnamed 0|(?:respondent|participant|subject|patient|case|record|user|student)"
     r"(?: (?:no|nr|number|code|name))?"
 )
-_TEXT_NAME = re.compile(r"\b(?:comments?|notes?|remarks?|feedback|text|specify|open ended)\b")
-
-
-@lru_cache(maxsize=1)
-def _words(name: str) -> str:
-    """Both "RespondentID" and "respondent_id" as "respondent id"."""
-    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name))
+_GROUP_NAME = re.compile(
+    r"school|class(?:room)?|cluster|psu|strat(?:um|a)|hospital|clinic|cent(?:er|re)|site|household"
+    r"|hh|family|firm|company|village|team|store|teacher|doctor|litter|pid|hh?id|idno|seqn|caseno"
+)
+_CODE_NAME = re.compile(
+    r"(?:^| )(?:state|county|country|region|district|province|municipality|birthplace|occupation"
+    r"|industry|code|fips|isco|naics|nace)$"
+)
+_COMPASS = {"north", "south", "east", "west", "central", "left", "right", "upper", "lower"}
 
 
 def id_strength(name: str) -> int:
     """2 for a name that says it is an id, 1 for one that may ("subject"), and otherwise 0."""
-    words = _words(name)
+    words = name_words(name)
     return (
         2 if len(words) < 30 and _ID_NAME.search(words) else bool(_WHOLE_ID_NAME.fullmatch(words))
     )
 
 
 def named_as_date(name: str) -> bool:
-    return re.search(r"\b(?:date|timestamp|dob)\b", _words(name)) is not None
+    return re.search(r"\b(?:date|timestamp|dob)\b", name_words(name)) is not None
 
 
 def plain_kind(values: Sequence[Any]) -> str | None:
@@ -61,14 +63,18 @@ def plain_kind(values: Sequence[Any]) -> str | None:
     if any(isinstance(one, bytes) and not one.decode("latin-1").isprintable() for one in values):
         return "id"
     texts = [fold(str(one)[:200]) for one in values[:200]]
-    for kind, pattern in (("date", _DATE), ("id", _ADDRESS)):
-        if 2 * sum(bool(pattern.fullmatch(text)) for text in texts) > len(texts):
+    for kind, form in (("date", _DATE), ("id", _ADDRESS)):
+        if 2 * sum(bool(form.fullmatch(text)) for text in texts) > len(texts):
             return kind
     return None
 
 
-def is_multi_select(texts: Sequence[str]) -> bool:
+def is_multi_select(counts: Mapping[str, int]) -> bool:
     """Whether cells list several choices: "tea; milk" beside "milk"."""
+    texts = list(counts)
+    joining = sum(count for text, count in counts.items() if number(text) is None)
+    if 20 * joining < sum(counts.values()):  # slips among numbers
+        return False
     for separator in ";|,\n":
         joined = sum(separator in text for text in texts)
         if not joined:
@@ -85,11 +91,29 @@ def is_multi_select(texts: Sequence[str]) -> bool:
                 return True
         elif 3 * reordered >= joined or (separator in ";|" and 3 * joined >= len(texts)):
             return True
-    return False
+    return _lists_with_spaces(texts)
 
 
-def lists_codes(texts: Sequence[str]) -> bool:
+def _lists_with_spaces(texts: Sequence[str]) -> bool:
+    """Whether cells list option names with spaces between, as ODK and KoboToolbox write them."""
+    if not all(re.fullmatch(r"[a-z0-9_ ]+", text) for text in texts):
+        return False
+    lists = [text.split() for text in texts]
+    joined = [one for one in lists if len(one) > 1]
+    options = {option for one in joined for option in one}
+    # An option stands alone somewhere, or on either side of another; "very" does neither.
+    free = {one[0] for one in lists if len(one) == 1}
+    free |= {one[0] for one in joined} & {one[-1] for one in joined}
+    repeated = any(len(set(one)) < len(one) for one in joined)  # as in the genotype "a a"
+    fits = len(joined) >= 2 and len(options) >= 3 and not repeated and not options <= _COMPASS
+    return fits and 4 * len(options & free) >= 3 * len(options)
+
+
+def lists_codes(counts: Mapping[str, int]) -> bool:
     """Whether "1,3" lists the choices 1 and 3, and is not a number with a decimal comma."""
+    texts = list(counts)
+    if 20 * sum(count for text, count in counts.items() if "," in text) < sum(counts.values()):
+        return False
     pairs = [tidy(text).split(",") for text in texts if "," in text]
     singles = {tidy(text) for text in texts if "," not in text}
     if not pairs or not all(one.isdigit() and len(one) < 3 for pair in pairs for one in pair):
@@ -115,16 +139,45 @@ def unrepeated_kind(name: str, texts: Sequence[str], counts: Sequence[int]) -> s
         return "id" if serials else "text"
     if len(once) >= 0.7 * len(texts) and words >= 3 and (len(once) >= 8 or 2 * len(once) > cells):
         return "text"
-    return "text" if 2 * len(once) >= len(texts) and _TEXT_NAME.search(_words(name)) else None
+    named = any(
+        pattern("names", key).search(name_words(name)) for key in ("comment", "maybe_comment")
+    )
+    return "text" if 2 * len(once) >= len(texts) and named else None
 
 
-def numbers_are_ids(numbers: Sequence[Number], spellings: Sequence[Any], repeat: bool) -> bool:
-    """Whether distinct numbers, in order of appearance, name the rows and measure nothing."""
+def are_zero_padded(spellings: Sequence[Any]) -> bool:
+    """Whether whole numbers are written with leading zeros, as codes are."""
+    padded = any(isinstance(one, str) and re.match(r"0\d{3}", one) for one in spellings)
+    return padded and all(str(one).strip().isdigit() for one in spellings)
+
+
+def coded_kind(name: str, numbers: Sequence[Number], cells: int) -> str | None:
+    """The kind of many whole numbers that, by the column's name, stand for groups or categories."""
+    words = name_words(name)
+    group, code = _GROUP_NAME.fullmatch(words), _CODE_NAME.search(words)
+    if not (group or code) or not all(isinstance(one, int) and one >= 0 for one in numbers):
+        return None
+    if code:
+        return "nominal?" if len(numbers) <= 100 and cells >= 3 * len(numbers) else "id"
+    # Years of school, or days in hospital, start at 0 or 1 and are few.
+    return "id" if min(numbers) > 100 or (min(numbers) > 0 and len(numbers) > 30) else None
+
+
+def are_measured(numbers: Sequence[Number], counts: Sequence[int]) -> bool:
+    """Whether a few distinct numbers are measurements, of which more rows would bring new ones."""
+    decimals = any(2 * one % 1 for one in numbers)
+    if len(numbers) < 8:
+        return len(numbers) >= 5 and max(counts) == 1 and (decimals or max(numbers) > 100)
+    steps = {round(later - earlier, 6) for earlier, later in pairwise(sorted(numbers))}
+    if len(steps) == 1:
+        return max(counts) == 1 and (decimals or max(numbers) > 100)
+    small = min(numbers) >= -10 and max(numbers) <= 20
+    return decimals or (not small and 2 * len(numbers) > sum(counts))
+
+
+def are_serial(numbers: Sequence[Number]) -> bool:
+    """Whether numbers that never repeat, in order of appearance, name the rows."""
     if not all(isinstance(one, int) and one >= 0 for one in numbers):
-        return False
-    if any(isinstance(one, str) and re.match(r"0\d{3}", one) for one in spellings):
-        return True
-    if repeat:
         return False
     if len({len(str(one)) for one in numbers}) == 1 and numbers[0] >= 1000 and len(numbers) <= 20:
         return True

@@ -1,127 +1,102 @@
-"""The order of text levels, where their words give one: answer scales and ranges."""
+"""The order of text levels, where their words give one: answer scales, ranges and grades."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
 
-from catmc.schema.words import fold
+from catmc.schema.languages import entries, numbered, pattern, phrases, plain, split
 
-Rank = tuple[float, ...]
+Ranks = list[tuple[float, ...]] | None
 
-# Each ladder runs from low to high; a bar separates its rungs, and a comma the words of a rung.
-_LADDERS = [
-    "no,n,false,f,nay,absent,negative,fail,nein,non|maybe,not sure,unsure"
-    "|yes,y,true,t,yea,aye,present,positive,pass,ja,oui,si,sí",
-    "never,not at all,none of the time|almost never,hardly ever,very rarely"
-    "|rarely,seldom,a little of the time|once in a while,occasionally,several days"
-    "|sometimes,some of the time|about half the time,half the time|fairly often"
-    "|often,frequently,more than half the days|usually,most of the time"
-    "|very often,very frequently|almost always,nearly always,nearly every day"
-    "|always,all the time,all of the time",
-    "never|less than once a year|once a year or less,once a year,yearly,annually"
-    "|a few times a year,several times a year|less than once a month,less than monthly"
-    "|once a month or less,once a month,monthly"
-    "|a few times a month,a few times per month,several times a month|once a week,weekly"
-    "|a few times a week,a few times per week,several times a week|almost every day"
-    "|daily,every day,once a day|several times a day",
-    "terrible,awful|very poor,very bad|poor,bad|below average"
-    "|fair,average,ok,okay,acceptable,neutral|above average|good|very good|excellent|outstanding",
-    "none,absent,no,normal|very low,minimal|low,mild,slight|medium,moderate,mid,middle,average"
-    "|moderately severe|high,severe|very high,very severe|extreme,critical",
-    "none,not at all,nothing|very little|a little,a little bit,slightly|some,somewhat"
-    "|moderately,a moderate amount|quite a bit|a lot,much,very|very much,a great deal|extremely",
-    "xs,extra small,tiny|s,small|m,medium|l,large,big|xl,extra large,huge|xxl",
-    "definitely not|probably not|might or might not,maybe,possibly,not sure,unsure"
-    "|probably,probably yes|definitely,definitely yes",
-    "much worse|worse|somewhat worse,slightly worse|same,the same,about the same,no change"
-    "|somewhat better,slightly better|better|much better",
-    "beginner,novice|intermediate|advanced|expert",
-    "none,no schooling|primary,primary school,elementary"
-    "|less than high school,less than high school degree,some high school"
-    "|secondary,high school,high school degree,high school diploma,high school graduate"
-    "|some college,some college or associate degree|associate,associate degree"
-    "|bachelor,bachelors,bachelor's,bachelor degree,bachelor's degree,college graduate"
-    "|master,masters,master's,master's degree,graduate degree,postgraduate"
-    "|phd,doctorate,doctoral degree",
-]
-_RUNGS = [
-    {word: height for height, rung in enumerate(ladder.split("|")) for word in rung.split(",")}
-    for ladder in _LADDERS
-]
-_STRENGTHS = {
-    "not at all": 0,
-    "not very": 0.5,
-    "not too": 0.5,
-    "not so": 0.5,
-    "slightly": 1,
-    "a little": 1,
-    "mildly": 1,
-    "somewhat": 2,
-    "tend to": 2,
-    "moderately": 3,
-    "fairly": 3,
-    "pretty": 3,
-    "quite": 4,
-    "mostly": 4,
-    "very": 6,
-    "highly": 6,
-    "strongly": 6,
-    "extremely": 7,
-    "completely": 7,
-    "totally": 7,
-}
 _PLAIN_STRENGTH = 5
-_STRENGTH = re.compile(rf"\b(?:{'|'.join(_STRENGTHS)})\b")
-_MIDDLE = re.compile(r"neither\b.*|neutral|undecided|no opinion|not sure|unsure|moderate|mixed")
-_OPPOSITES = {"oppose": "support", "difficult": "easy", "bad": "good", "false": "true"}
-_OPPOSITES |= {"liberal": "conservative", "negative": "positive"}
-_COUNTS = "zero one two three four five six seven eight nine ten eleven twelve"
-_COUNT_WORDS = {word: count for count, word in enumerate(_COUNTS.split())}
-_COUNT_WORDS |= {"none": 0, "never": 0, "once": 1, "twice": 2}
-_AMOUNT = re.compile(rf"\d+(?:[.,]\d+)*k?|\b(?:{'|'.join(_COUNT_WORDS)})\b")
-_BELOW = re.compile(r"<|≤|^-|\b(?:under|below|less|fewer|up to|younger)\b")
-_ABOVE = re.compile(r">|≥|\+|\b(?:over|above|more|older|greater)\b")
-_LEAD = re.compile(
-    r"(?:[\W_]|under|below|over|above|than|less|fewer|more|up to|from|between|about|at least"
-    r"|aged?|stage|grade|level|year|usd|eur|gbp)*"
-)
-_UNITS = {"minute": 1, "hour": 60, "day": 1440, "week": 10080, "month": 43830, "year": 525960}
-_UNIT = re.compile(rf"\b({'|'.join(_UNITS)})s?\b")
+_MOST_POINTS = 12  # of a scale of grades, or one with an option that is off it
+_ROMAN = {one: n for n, one in enumerate(["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii"])}
+
+
+class OffScale(NamedTuple):
+    """The one option that is no point of a scale."""
+
+    position: int
+    answers: bool  # it is an answer of its own, such as "Crew", and no way out, such as "Other"
 
 
 @lru_cache(maxsize=1 << 12)
 def known_order(labels: tuple[str, ...]) -> tuple[int, ...] | None:
-    """The positions of the labels from low to high, or None if their words give no order."""
+    """Return the labels' positions from low to high, or None if their words give no order."""
     if len(labels) < 2 or max(map(len, labels)) > 100:
         return None
-    texts = [fold(label).rstrip(".") for label in labels]
-    readers: list[Callable[[Sequence[str]], list[Rank] | None]] = [_ladder, _strengths, _amounts]
-    for reader in readers:
+    texts = [plain(label) for label in labels]
+    for reader in (_ladder, _strengths, _bracketed, _amounts, _grades):
         ranks = reader(texts)
         if ranks is not None and len(set(ranks)) == len(ranks):
             return tuple(sorted(range(len(ranks)), key=ranks.__getitem__))
     return None
 
 
-def _ladder(texts: Sequence[str]) -> list[Rank] | None:
-    for rungs in _RUNGS:
-        if all(text in rungs for text in texts):
-            return [(rungs[text],) for text in texts]
+@lru_cache(maxsize=1 << 12)
+def off_scale_option(labels: tuple[str, ...]) -> OffScale | None:
+    """Return the option without which three or more labels have an order, if there is one."""
+    if not 3 < len(labels) <= _MOST_POINTS + 1 or known_order(labels):
+        return None
+    odd = [k for k in range(len(labels)) if known_order(labels[:k] + labels[k + 1 :])]
+    ways_out = [k for k in odd if _is_way_out(plain(labels[k]))]
+    if len(ways_out) == 1:
+        return OffScale(ways_out[0], False)
+    if len(odd) != 1:
+        return None
+    # A label with a number, or with the scale's own word, is a point whose place is unknown.
+    terms = [set(re.findall(r"\w{4,}|\d", re.sub(r"\d", "0", plain(one)))) for one in labels]
+    own = terms.pop(odd[0])
+    return None if any(own & other for other in terms) else OffScale(odd[0], True)
+
+
+def _is_way_out(text: str) -> bool:
+    negated = " " in text and pattern("answers", "negations").search(text)
+    return bool(negated or pattern("answers", "other").match(text) or text.startswith("unsure"))
+
+
+def _stem(text: str) -> str:
+    """Return a phrase without the endings of gender and number: "muy buenas" as "muy bueno"."""
+    return re.sub(r"(?<=[a-z]{3})[aeo]s?\b", "", text)
+
+
+@cache
+def _ladders() -> list[dict[str, int]]:
+    return [
+        {_stem(phrase): height for height, rung in enumerate(ladder) for phrase in split(rung)}
+        for ladders in entries("scales", "ladders")
+        for ladder in ladders
+    ]
+
+
+@lru_cache(maxsize=1 << 14)
+def _heights(text: str) -> dict[int, int]:
+    """Return a text's height on each ladder that has it."""
+    bare = pattern("scales", "fillers").sub("", re.sub(r"\(\D*\)", "", text)).strip()
+    return {
+        index: rungs[stem]
+        for stem in (_stem(bare), _stem(text))
+        for index, rungs in enumerate(_ladders())
+        if stem in rungs
+    }
+
+
+def _ladder(texts: Sequence[str]) -> Ranks:
+    """Rank phrases that one of the listed scales holds."""
+    for index in _heights(texts[0]):
+        if all(index in _heights(text) for text in texts):
+            heights = [_heights(text)[index] for text in texts]
+            if len(set(heights)) == len(heights):
+                return [(height,) for height in heights]
     return None
 
 
-def _strengths(texts: Sequence[str]) -> list[Rank] | None:
-    """Degrees of one word or of its opposite: "Strongly disagree", "Yes, somewhat rude"."""
-    parts: list[tuple[str, float]] = []
-    for text in texts:
-        text = re.sub(r"^(?:yes|no), ", "", text)
-        text = re.sub(r"^not (\w+) at all$", r"not at all \1", text)
-        found = _STRENGTH.search(text)
-        strength = _STRENGTHS[found[0]] if found else _PLAIN_STRENGTH
-        word = " ".join(_STRENGTH.sub("", text, count=1).split())
-        if word.startswith("not "):
-            word, strength = word[4:], 0
-        parts.append(("", 0) if _MIDDLE.fullmatch(text) else (word, strength + 1))
+def _strengths(texts: Sequence[str]) -> Ranks:
+    """Rank degrees of one word or of its opposite: "Strongly disagree", "Yes, somewhat rude"."""
+    if len(texts) > _MOST_POINTS:
+        return None
+    parts = [_degree(text) for text in texts]
     words = {word for word, _ in parts if word}
     if not 0 < len(words) <= 2:
         return None
@@ -131,43 +106,99 @@ def _strengths(texts: Sequence[str]) -> list[Rank] | None:
         if low is None:
             return None
         signs[low] = -1
-    elif re.match("dis|un", next(iter(words))) and not next(iter(words)).startswith("understand"):
+    elif re.match("dis|un(?!der)", next(iter(words))):
         signs = dict.fromkeys(words, -1)
-    if len(words) == 1 and any(not word for word, _ in parts):  # "Not useful" lies below "Neutral"
-        parts = [(word, strength - 2 if 0 < strength < 2 else strength) for word, strength in parts]
     return [(signs.get(word, 0) * strength,) for word, strength in parts]
 
 
+@lru_cache(maxsize=1 << 14)
+def _degree(text: str) -> tuple[str, float]:
+    """Return a label's word and how strongly it holds; for the middle, no word."""
+    neither = pattern("scales", "neither").search(text)
+    if neither or text.replace(",", "") in phrases("scales", "middle"):
+        return "", 0
+    text = re.sub(r"^(?:yes|no|ja|nein|oui|non|si|sim|nao|nee), ", "", text)
+    text = re.sub(r"^(not|pas) (\w+) (at all|du tout)$", r"\1 \3 \2", text)
+    found = pattern("scales", "strengths").search(text)
+    strength = numbered("scales", "strengths")[found[0]] if found else _PLAIN_STRENGTH
+    text = pattern("scales", "strengths").sub("", text, count=1)
+    word, denied = pattern("scales", "negators").subn("", text, count=1)
+    if not word.strip():  # a degree of nothing is a word of its own
+        return text or "?", strength
+    return " ".join(word.split()), -strength if denied else strength
+
+
 def _is_opposite(low: str, high: str) -> bool:
-    return _OPPOSITES.get(low) == high or low in [p + high for p in ("dis", "un", "in", "im", "ir")]
+    prefixed = any(low == prefix + high for prefix in phrases("scales", "opposing_prefixes"))
+    return prefixed or f"{low}/{high}" in phrases("scales", "opposites")
 
 
-def _amounts(texts: Sequence[str]) -> list[Rank] | None:
-    """Counts and ranges: "Twice", "18-29", "> 60", "$0 - $24,999", "5 = Always"."""
-    timed = all(_UNIT.search(text) or text in ("never", "none") for text in texts)
-    ranks: list[Rank] = []
+def _bracketed(texts: Sequence[str]) -> Ranks:
+    """Rank labels that end in their number, beside bare numbers: 4, "Superb (5)"."""
+    ranks: list[tuple[float, ...]] = []
     for text in texts:
-        found = _AMOUNT.search(text)
-        if found is None or not _LEAD.fullmatch(text[: found.start()]):
+        found = re.fullmatch(r"([+-]?\d+)|\D+(?:[(\[]([+-]?\d+)[)\]]| ?[=:] ?(\d+)| - (\d+))", text)
+        if found is None:
             return None
-        if re.match(r"[a-z]{1,2}\d|[a-z]\b", text[found.end() :]):  # a code such as 3b or 7f21
-            return None
-        amounts = [_amount(one) for one in _AMOUNT.findall(text)]
-        if text[:1] == "-" and re.match(r"-\d+ ?(?:$|[=:(]|to )", text):
-            ranks.append((-amounts[0], 0))
-            continue
-        unit = _UNIT.search(text) if timed else None
-        if unit:
-            is_rate = re.search(rf"(?:once|twice|times?) (?:a|per) {unit[1]}", text)
-            amounts[0] *= _UNITS[unit[1]] ** (-1 if is_rate else 1)
-        side = -1 if _BELOW.search(text) else 1 if _ABOVE.search(text) else 0
-        ranks.append((amounts[0], side, *amounts[1:]))
+        ranks.append((int(found[found.lastindex or 0]),))
     return ranks
 
 
+def _grades(texts: Sequence[str]) -> Ranks:
+    """Rank steps that share a short prefix or a word such as "stage": G1, G2, G3; I, II, III."""
+    found = [re.fullmatch(r"([a-z]{1,2} ?)(\d|1\d)|([a-z]+ |)(0|[iv]+)", one) for one in texts]
+    parts = [(one[1] or one[3], one[2] or one[4]) for one in found if one]
+    if not 3 <= len(parts) == len(texts) <= _MOST_POINTS or len({one for one, _ in parts}) > 1:
+        return None
+    prefix = parts[0][0].strip()
+    steps = [int(step) if step.isdigit() else _ROMAN.get(step, 99) for _, step in parts]
+    known = len(prefix) <= 2 or prefix in phrases("scales", "leading")
+    return [(step,) for step in steps] if known and max(steps) <= len(steps) + 1 else None
+
+
+@cache
+def _amount_pattern() -> re.Pattern[str]:
+    return re.compile(rf"\d+(?:[.,]\d+)*k?|{pattern('scales', 'counts').pattern}")
+
+
+def _amounts(texts: Sequence[str]) -> Ranks:
+    """Rank counts and ranges: "Twice", "18-29", "> 60", "lt $1000", "5 = Always"."""
+    units, counts = pattern("scales", "units"), numbered("scales", "counts")
+    below, above = pattern("scales", "below"), pattern("scales", "above")
+    timed = all(units.search(text) or counts.get(text) == 0 for text in texts)
+    ranks: list[tuple[float, ...]] = []
+    for text in texts:
+        found = _amount_pattern().search(text)
+        if found is None and above.fullmatch(text):
+            ranks.append((float("inf"),))
+            continue
+        if found is None or not _may_lead(text[: found.start()]):
+            return None
+        if re.match(r"[a-z]{1,2}\d|[a-z]\b", text[found.end() :]):  # a code such as 3b or 7f21
+            return None
+        amounts = [_amount(one) for one in _amount_pattern().findall(text)]
+        if text[:1] == "-" and re.match(r"-\d+ ?(?:$|[=:(]|to )", text):
+            ranks.append((-amounts[0], 0))
+            continue
+        if timed and (unit := units.search(text)):
+            is_rate = pattern("scales", "rates").search(text)
+            amounts[0] *= numbered("scales", "units")[unit[0]] ** (-1 if is_rate else 1)
+        low = re.search("<|≤|^-", text) or below.search(text)
+        high = re.search(r">|≥|\+", text) or above.search(text)
+        ranks.append((amounts[0], -1 if low else 1 if high else 0, *amounts[1:]))
+    return ranks
+
+
+def _may_lead(text: str) -> bool:
+    """Say whether a text may stand before the number of a range."""
+    for key in ("below", "above", "leading"):
+        text = pattern("scales", key).sub("", text) if text else text
+    return not any(map(str.isalpha, text))
+
+
 def _amount(text: str) -> float:
-    if text in _COUNT_WORDS:
-        return _COUNT_WORDS[text]
+    if not text[0].isdigit():
+        return numbered("scales", "counts")[text]
     digits = re.sub(r"[.,](?=\d{3}(?!\d))", "", text.rstrip("k")).replace(",", ".")
     whole, _, fraction = digits.partition(".")
     return float(f"{whole}.{fraction.replace('.', '')}") * (1000 if text[-1] == "k" else 1)

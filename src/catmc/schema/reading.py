@@ -12,19 +12,20 @@ from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
+from catmc.schema import bookkeeping
 from catmc.schema.across import settle
 from catmc.schema.decoding import CellStatus, numbers_of, refuse_unlisted, states_of
 from catmc.schema.encoded import EncodedTable
 from catmc.schema.follow_ups import with_follow_ups
 from catmc.schema.gates import mark_follow_ups
-from catmc.schema.guessing import guess
+from catmc.schema.guessing import Draft, guess
+from catmc.schema.markers import Markers
 from catmc.schema.naming import stated_columns, unique_names
 from catmc.schema.numbers import number_states
 from catmc.schema.observations import Observations, layout_of
 from catmc.schema.roles import with_roles
 from catmc.schema.spec import ColumnSchema, Schema
-
-NUMBERS_OFF = "numeric column, and numbers are not to be filled"
+from catmc.schema.withholding import almost_empty, with_fill, withheld
 
 
 def read_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()) -> EncodedTable:
@@ -45,22 +46,44 @@ def survey_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = 
         raise InputError("There are no observed cells: the table has no rows or no columns.")
     names, columns = unique_names(frame.names), list(frame.columns())
     schema = Schema.of(schema)
-    stated = stated_columns(names, schema, missing)
-    drafts = [guess(*one) for one in zip(names, columns, stated, strict=True)]
-    settle(drafts, names, columns)
-    specs = {name: draft.spec for name, draft in zip(names, drafts, strict=True)}
-    for (name, spec), column, given in zip(specs.items(), columns, stated, strict=True):
-        if spec.is_category and _is_listed(spec, column, given):
-            specs[name] = replace(spec, listed=True)
-        if spec.kind == "numeric" and spec.fill is None:
-            specs[name] = replace(spec, fill=schema.numbers)
-            if not schema.numbers:
-                specs[name] = specs[name].because(fill=NUMBERS_OFF)
-    schema = replace(schema, fill_empty_rows=bool(schema.fill_empty_rows))
-    schema = with_roles(replace(schema, columns=specs), dict(zip(names, columns, strict=True)))
+    stated = dict(zip(names, stated_columns(names, schema, missing), strict=True))
+    by_name = dict(zip(names, columns, strict=True))
+    specs = _guess_columns(by_name, stated, schema.numbers)
+    schema = replace(schema, columns=specs, fill_empty_rows=bool(schema.fill_empty_rows))
+    schema = with_roles(schema, by_name)
     encoded = _encode(frame, columns, schema, range(len(names)), guessing=True)
-    told = dict(zip(names, stated, strict=True))
-    return _marked(_revised(encoded, with_follow_ups(schema.columns, encoded.decoded(), told)))
+    encoded = _revised(encoded, with_follow_ups(schema.columns, encoded.decoded(), stated))
+    encoded = _marked(encoded)
+    sparse = almost_empty(encoded.schema, encoded.decoded(), stated) if frame.named else {}
+    # Such a column may be a gate, whose holes no longer leave its follow-ups undecided.
+    return _marked(_revised(encoded, sparse)) if sparse else encoded
+
+
+def _guess_columns(
+    columns: Mapping[Any, Column], stated: Mapping[Any, ColumnSchema], numbers: bool
+) -> dict[Any, ColumnSchema]:
+    """Return a complete schema for each column, but for its gates."""
+    names, cells = list(columns), list(columns.values())
+    markers = Markers(cells)
+    drafts = [guess(name, columns[name], stated[name], markers=markers) for name in names]
+    for name, why in bookkeeping.export_columns(names).items():
+        if stated[name].kind is None and not (stated[name].fill or stated[name].categories):
+            drafts[names.index(name)] = _as_bookkeeping(name, drafts[names.index(name)], why)
+    settle(drafts, names, cells)
+    specs = {}
+    for name, draft in zip(names, drafts, strict=True):
+        spec = specs[name] = with_fill(name, draft.spec, columns, numbers)
+        if spec.is_category and _is_listed(spec, columns[name], stated[name]):
+            specs[name] = replace(spec, listed=True)
+    return specs
+
+
+def _as_bookkeeping(name: Any, draft: Draft, why: str) -> Draft:
+    if draft.spec.kind in ("date", "empty"):
+        return draft
+    if draft.spec.is_category and bookkeeping.informs(name):
+        return Draft(withheld(draft.spec, why))
+    return Draft(ColumnSchema("bookkeeping", why={"kind": why}))
 
 
 def _is_listed(spec: ColumnSchema, column: Column, stated: ColumnSchema) -> bool:

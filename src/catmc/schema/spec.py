@@ -218,7 +218,7 @@ class Schema:
         schema = cls.from_dict(entries)
         # In a file, kind = "numeric" has always kept the column's holes, so filling must be asked.
         kept = {
-            name: replace(spec, fill=False).because(fill="numeric in the schema, without fill")
+            name: replace(spec, fill=False).because(fill="the schema says numeric, without fill")
             for name, spec in schema.columns.items()
             if spec.kind == "numeric" and spec.fill is None and not (spec.formula or spec.skip_when)
         }

@@ -1,4 +1,4 @@
-"""What a cell's text means: a hole, a reason for not answering, a number, or a level."""
+"""What a cell's text means: a hole, a number, or a level."""
 
 import math
 import re
@@ -8,23 +8,13 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+from catmc.schema.languages import pattern, plain
+from catmc.schema.non_answers import is_reason
+
 Number = int | float
 
 AMOUNT_SIGNS = r"[$€£¥%\s]"
 _HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!"}
-_NOT_APPLICABLE = r"n/a|n\.a\.?|not applicable|does ?n[o']?t apply|inapplicable|iap|not asked"
-_REASON = re.compile(
-    rf"(?:{_NOT_APPLICABLE}|(?:i )?do ?n[o']?t (?:know|understand.*)|dk(?:/na|/ref\w*)?"
-    r"|can(?:no|')?t (?:say|choose)"
-    r"|refused?(?: to (?:answer|say))?|refusal|declined? to (?:answer|say|state)"
-    r"|(?:i(?: would|'d)? )?(?:prefer|rather) not(?: to)? (?:say|answer|respond|disclose)"
-    r"|(?:legitimate|valid) skip|no answer|not answered|not stated|unknown|missing(?: data)?"
-    r"|#[a-z0-9/]+[!?])"
-    r"(?: ?[/(,-].*| or .*)?\.?|.*(?:\(n/a\)|/ ?(?:n/a|do ?n[o']?t know|refused))"
-)
-_MISSING_LABEL = re.compile(
-    r"(?:system )?missing(?: data| value)?|no answer|not answered|not stated|unknown|na"
-)
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]\d+)?", re.ASCII)
 _GROUPED = {
     False: re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?", re.ASCII),
@@ -54,21 +44,14 @@ def fold(text: str) -> str:
 def name_words(name: Any) -> str:
     """Return a column's name in plain words: "respondent id" for "RespondentID"."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", str(name))
-    return unaccented(fold(text))
-
-
-def unaccented(text: str) -> str:
-    if text.isascii():
-        return text
-    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return plain(text)
 
 
 def says_no(label: Any) -> bool:
     """Whether an answer is of the kind that closes a question: "No", "Never", 0."""
-    return (
-        label == 0
-        or re.match(r"(?:no|never|none|not|false|nein|non)\b", fold(str(label))) is not None
-    )
+    if not isinstance(label, str):
+        return bool(label == 0)
+    return pattern("answers", "no").match(plain(label)) is not None
 
 
 def is_blank(value: Any) -> bool:
@@ -83,21 +66,6 @@ def is_hole(value: Any) -> bool:
     if isinstance(value, str):
         return fold(value) in _HOLES or tidy(value) in ("NA", "na")
     return is_blank(value)
-
-
-@lru_cache(maxsize=1 << 16)
-def is_reason(text: str) -> bool:
-    """Whether the text says why there is no answer: "N/A", "Don't know", "Refused"."""
-    return len(text) < 100 and _REASON.fullmatch(fold(text)) is not None
-
-
-def says_not_applicable(label: str) -> bool:
-    return re.match(rf"(?:{_NOT_APPLICABLE})(?!\w)", fold(label)) is not None
-
-
-def says_missing(label: str) -> bool:
-    """Whether a value label marks non-response and gives no reason for it."""
-    return _MISSING_LABEL.fullmatch(fold(label)) is not None
 
 
 def uses_decimal_comma(values: Iterable[Any]) -> bool:
@@ -139,9 +107,9 @@ def case_matters(values: Iterable[Any]) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def _is_code(text: str) -> bool:
-    if fold(text) in _SHORT_WORDS or is_hole(text) or is_reason(text):
+    if not _SHORT_CODE.fullmatch(tidy(text)):
         return False
-    return _SHORT_CODE.fullmatch(tidy(text)) is not None
+    return not (fold(text) in _SHORT_WORDS or is_hole(text) or is_reason(text))
 
 
 def key(value: Any, keep_case: bool = False, decimal_comma: bool = False) -> Any:
