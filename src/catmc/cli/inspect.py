@@ -1,7 +1,7 @@
 """`catmc inspect`: how each column is read."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -25,7 +25,7 @@ def inspect(
     """Show how each column is read, and which cells would be filled."""
     check_outputs([write_schema], [source.file, source.schema])
     with session(source.quiet) as tell:
-        from catmc.cli.summary import describe_file
+        from catmc.cli.summary import describe_file, describe_hints
         from catmc.files import writing
         from catmc.files.long import LongData
         from catmc.schema import Schema
@@ -37,38 +37,67 @@ def inspect(
         content = data.content
         every = [content.account] if isinstance(content, LongData) else list(accounts(content))
         if write_schema != "-":
-            print(printable("\n".join(line for account in every for line in _describe(account))))
+            labels = {account.name: account.labels for account in every}
+            lines = [line for account in every for line in _describe(account, labels)]
+            print(printable("\n".join(lines)))
+        tell(*describe_hints(every))
         if write_schema is not None:
+            settings = Schema() if isinstance(content, LongData) else content.schema
+            schema = settings.given(columns={account.name: account.spec for account in every})
             with writing(write_schema) as path:
-                path.write_text(to_toml(Schema({one.name: one.spec for one in every})), "utf-8")
+                path.write_text(to_toml(schema), "utf-8")
             tell(f"Wrote {write_schema}.")
 
 
-def _describe(account: "Account") -> Iterator[str]:
+def _describe(account: "Account", labels_of: Mapping[Any, Mapping[Any, str]]) -> Iterator[str]:
+    """Yield how a column was read, each guess with its reason."""
+    from catmc.cli.summary import quoted
+    from catmc.schema.words import key
+
     spec, labels = account.spec, account.labels
 
-    def listed(values: tuple[object, ...], separator: str = " | ") -> str:
-        shown = [
-            shorten(f"{value} {labels[value]}" if value in labels else value) or "(blank)"
-            for value in values[:_MOST_LEVELS]
-        ]
-        more = f" and {len(values) - _MOST_LEVELS:,} more" if len(values) > _MOST_LEVELS else ""
-        return separator.join(shown) + more
+    def why(key: str) -> str:
+        return f" ({spec.why[key]})" if key in spec.why else ""
 
-    yield f"{shorten(account.name, 90)}: {spec.kind}"
-    counts = [
-        f"{account.answers:,} given",
-        *[f"{account.holes:,} to fill"] * (spec.is_category or spec.kind == "numeric"),
-    ]
-    yield "    " + ", ".join(counts + [f"{count:,} {why}" for why, count in account.left.items()])
+    yield f"{shorten(account.name, 90)}: {spec.kind}{why('kind')}"
+    counts = [f"{account.answers:,} given"]
+    if spec.is_category or spec.kind == "numeric":
+        counts.append(f"{account.holes:,} to fill")
+    if account.undecided:
+        counts.append(f"{account.undecided:,} more if the fill of a gate opens them")
+    yield "    " + ", ".join(counts + [f"{count:,} {one}" for one, count in account.left.items()])
     if spec.categories:
-        yield f"    categories: {listed(spec.categories, ' < ' if spec.ordered else ' | ')}"
-    if spec.missing:
-        yield f"    holes: {listed(spec.missing)}"
+        separator = " < " if spec.ordered else " | "
+        yield f"    categories: {_listed(spec.categories, labels, separator)}"
+    if holes := tuple({key(one): one for one in (*spec.missing, *account.markers)}.values()):
+        yield f"    holes: {_listed(holes, labels)}{why('missing')}"
+    if "blanks" in spec.why:
+        yield f"    blanks: {spec.why['blanks']}"
     if spec.skip:
-        yield f"    kept as they are: {listed(spec.skip)}"
-    for gate, answers in (spec.skip_when or {}).items():
-        when = shorten(answers) if isinstance(answers, str) else f"is {listed(answers)}"
-        yield f"    not asked when {shorten(gate, 60)} {when}"
-    for spellings in account.merges:
-        yield f"    one level: {', '.join(map(repr, spellings))}"
+        yield f"    kept as they are: {_listed(spec.skip, labels)}{why('skip')}"
+    conditions = [
+        f"{shorten(gate, 60)} "
+        + (
+            shorten(when, 80)
+            if isinstance(when, str)
+            else f"is {_listed(when, labels_of.get(gate, {}))}"
+        )
+        for gate, when in (spec.skip_when or {}).items()
+    ]
+    if conditions:
+        yield f"    not asked when {', or '.join(conditions)}{why('skip_when')}"
+    if not spec.is_filled and "fill" in spec.why and spec.why["fill"] not in account.left:
+        yield f"    never filled: {spec.why['fill']}"
+    for spellings in account.merges[:_MOST_LEVELS]:
+        yield f"    one level: {quoted(spellings)}"
+    if len(account.merges) > _MOST_LEVELS:
+        yield f"    and {len(account.merges) - _MOST_LEVELS:,} more levels with several spellings"
+
+
+def _listed(values: tuple[Any, ...], labels: Mapping[Any, str], separator: str = " | ") -> str:
+    shown = [
+        shorten(f"{value} {labels[value]}" if value in labels else value) or "(blank)"
+        for value in values[:_MOST_LEVELS]
+    ]
+    more = f" and {len(values) - _MOST_LEVELS:,} more" if len(values) > _MOST_LEVELS else ""
+    return separator.join(shown) + more

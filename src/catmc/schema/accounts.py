@@ -1,7 +1,7 @@
 """How each column was read, in counts that a user can check against the table."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from catmc.data.frames import Column
+from catmc.runtime.jit import Array
 from catmc.schema import words
 from catmc.schema.decoding import CellStatus
 from catmc.schema.encoded import EncodedTable
+from catmc.schema.levels import label_of
 from catmc.schema.spec import ColumnSchema
 
 REASONS = {
     CellStatus.SKIP_CODE: "coded as no answer",
     CellStatus.NOT_ASKED: "not asked (the column codes its non-response)",
     CellStatus.FOLLOW_UP: "not asked (follow-up question)",
-    CellStatus.UNDECIDED: "not asked (follow-up question)",
     CellStatus.EMPTY_ROW: "in rows without any answer",
     CellStatus.FORMULA: "formula, merged cell or long string",
     CellStatus.UNSEEN: "label not seen in fitting",
@@ -37,35 +38,60 @@ class Account:
     holes: int
     left: Counter[str]
     merges: list[list[Any]] = field(default_factory=list)  # spellings, the commonest first
+    markers: list[Any] = field(default_factory=list)  # what was read as a hole, blanks apart
+    undecided: int = 0  # follow-ups that are holes if the fill of their gate opens them
 
 
 def accounts(reading: EncodedTable) -> Iterator[Account]:
-    """An account of each column that the schema and the table share."""
+    """Yield an account of each column that the schema and the table share."""
     index = 0
     numeric_states = dict(zip(reading.numeric_names, reading.numeric_states, strict=True))
     for (name, spec), place in zip(reading.schema.columns.items(), reading.places, strict=True):
         if place < 0:
             continue
         column = reading.columns[place]
-        if not spec.is_category and spec.kind != "numeric":
+        if spec.is_category:
+            merges = [one for one in reading.spellings[index].values() if len(one) > 1]
+            markers = hole_markers(column, reading.value_states[index])
+            yield _account(name, spec, column, reading.states[index], merges, markers)
+            index += 1
+        elif spec.kind == "numeric":
+            states = numeric_states[name]
+            codes = np.unique(column.codes[(states < 0) & (states != CellStatus.SKIP_CODE)])
+            markers = [label_of(one) for one in column.take(codes) if not words.is_blank(one)]
+            yield _account(name, spec, column, states, [], markers)
+        else:
             blanks = _count_blanks(column)
-            left = Counter(
-                {_BLANK_IN.get(spec.kind or "", f"missing in {spec.kind} column"): blanks}
-            )
-            yield Account(name, spec, column.notes.labels, len(column.codes) - blanks, 0, +left)
-            continue
-        states = reading.states[index] if spec.is_category else numeric_states[name]
-        counts = np.bincount(-np.minimum(states, 0), minlength=len(CellStatus) + 1).tolist()
-        left = Counter[str]()
-        for state, why in REASONS.items():
-            left += Counter({why: counts[-state]})
-        holes = counts[-CellStatus.HOLE]
-        if holes and not (spec.is_category if spec.fill is None else spec.fill):
-            left["column set not to be filled"], holes = holes, 0
-        spellings = reading.spellings[index] if spec.is_category else {}
-        merges = [one for one in spellings.values() if len(one) > 1]
-        yield Account(name, spec, column.notes.labels, counts[0], holes, left, merges)
-        index += spec.is_category
+            left = +Counter({blank_reason(spec): blanks})
+            yield Account(name, spec, column.notes.labels, len(column.codes) - blanks, 0, left)
+
+
+def blank_reason(spec: ColumnSchema) -> str:
+    """Return the reason why the blanks of a column that is not filled stay."""
+    if spec.is_category or spec.kind == "numeric":
+        return spec.why.get("fill", "column set not to be filled")
+    return _BLANK_IN.get(spec.kind or "", f"missing in {spec.kind} column")
+
+
+def hole_markers(column: Column, states: Sequence[int]) -> list[Any]:
+    """Return the values that are read as holes, given each distinct value's state."""
+    return [
+        label_of(value)
+        for value, state, count in zip(column.values, states, column.counts, strict=True)
+        if state == CellStatus.HOLE and count and not words.is_blank(value)
+    ]
+
+
+def _account(
+    name: Any, spec: ColumnSchema, column: Column, states: Array, merges: Any, markers: Any
+) -> Account:
+    counts = np.bincount(-np.minimum(states, 0), minlength=len(CellStatus) + 1).tolist()
+    left = Counter({why: counts[-state] for state, why in REASONS.items() if counts[-state]})
+    holes, undecided = counts[-CellStatus.HOLE], counts[-CellStatus.UNDECIDED]
+    if holes + undecided and not spec.is_filled:
+        left[blank_reason(spec)], holes, undecided = holes + undecided, 0, 0
+    labels = column.notes.labels
+    return Account(name, spec, labels, counts[0], holes, left, merges, markers, undecided)
 
 
 def _count_blanks(column: Column) -> int:

@@ -1,49 +1,49 @@
 """A schema as TOML for the user to edit."""
 
-import json
 import re
 from typing import Any
 
-from catmc.schema.spec import KINDS, Schema
+import tomli_w
+
+from catmc.schema.spec import KINDS, ColumnSchema, Schema
 
 _GUIDE = f"""\
 # How catmc reads each column. Edit it, and pass it back with --schema. Whatever you delete is
 # guessed again.
 #
-# kind        {", ".join(KINDS)}
+# kind        {", ".join(KINDS[:8])},
+#             {", ".join(KINDS[8:])}
 #             Only the first four are filled. "ordinal?" and "nominal?" are guesses that the fit
 #             may overrule; drop the question mark to insist.
 # categories  the levels, from low to high
 # missing     codes that are holes, and are filled
 # skip        codes that stay as they are; "" stands for a blank cell
-# fill        false keeps the column's holes, while its answers still inform the fit
-# skip_when   answers to other columns after which this one is not asked; {{}} for none
+# fill        false keeps the column's holes, while its answers still inform the fit. A column
+#             of kind "numeric" is filled only with fill = true.
+# skip_when   answers to other columns after which this one is not asked, as a list or as a
+#             comparison such as "< 16"; {{}} for none
 """
 _SHOWN: dict[str, Any] = {"kind": None, "categories": [], "missing": [], "skip": [], "fill": True}
+# TOML allows these in a string, and a terminal may obey them.
+_CONTROLS = re.compile("[\\t\\x7f-\\x9f]")
 
 
 def to_toml(schema: Schema) -> str:
-    lines = [_GUIDE]
-    for name, spec in schema.columns.items():
-        entries = spec.to_dict()
-        if spec.is_category:
-            entries = _SHOWN | entries
-        elif spec.kind == "numeric":
-            entries |= {"fill": bool(spec.fill)}
-        lines.append(f"[columns.{_key(name)}]")
-        lines += [f"{key} = {_value(value)}" for key, value in entries.items()]
-        lines.append("")
-    return "\n".join(lines)
+    """Return the text of a file that states all that the schema does."""
+    settings = schema.settings()
+    settings.pop("find_relations", None)
+    relations = settings.pop("relations", ())
+    columns = {str(name): _entries(spec) for name, spec in schema.columns.items()}
+    parts = [_GUIDE, tomli_w.dumps(settings), tomli_w.dumps({"columns": columns})]
+    # The library would put short tables on one line each, where they are hard to delete.
+    parts += [
+        tomli_w.dumps({"relations": dict(one)}).replace("[relations]", "[[relations]]", 1)
+        for one in relations
+    ]
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", "\n".join(filter(None, parts)))
 
 
-def _key(name: Any) -> str:
-    return str(name) if re.fullmatch(r"[A-Za-z0-9_-]+", str(name)) else _value(str(name))
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_key(k)} = {_value(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_value, value)) + "]"
-    # JSON writes text, numbers and truth values as TOML does, except for the DEL character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _entries(spec: ColumnSchema) -> dict[str, Any]:
+    if spec.is_category:
+        return _SHOWN | spec.to_dict()
+    return spec.to_dict() | ({"fill": bool(spec.fill)} if spec.kind == "numeric" else {})
