@@ -59,13 +59,15 @@ def _describe(account: "Account", labels_of: Mapping[Any, Mapping[Any, str]]) ->
     def why(key: str) -> str:
         return f" ({spec.why[key]})" if key in spec.why else ""
 
-    yield f"{shorten(account.name, 90)}: {spec.kind}{why('kind')}"
+    yield f"{shorten(account.name, 90)}: {spec.kind}"
     counts = [f"{account.answers:,} given"]
     if spec.is_category or spec.kind == "numeric":
         counts.append(f"{account.holes:,} to fill")
     if account.undecided:
         counts.append(f"{account.undecided:,} more if the fill of a gate opens them")
     yield "    " + ", ".join(counts + [f"{count:,} {one}" for one, count in account.left.items()])
+    if "kind" in spec.why:
+        yield f"    because {spec.why['kind']}"
     if spec.categories:
         separator = " < " if spec.ordered else " | "
         yield f"    categories: {_listed(spec.categories, labels, separator)}"

@@ -72,7 +72,7 @@ def export_columns(names: Sequence[Any]) -> dict[Any, str]:
         if any(map(telling.fullmatch, lowered.values())):
             own = re.compile(f"{tool.telling}|{tool.plain}")
             found |= {
-                name: f"{tool.name}'s own record"
+                name: f"the column is {tool.name}'s own"
                 for name, text in lowered.items()
                 if own.fullmatch(text) and not _ANSWERS.fullmatch(text)
             }
