@@ -8,6 +8,7 @@ processor has. It supports + - * / with other lanes and with scalars.
 arrays are padded to a multiple of `WIDTH`: see `padded` and `zeros`.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -57,7 +58,8 @@ def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...]) -> Array:
     if size < _SMALL:
         return allocate(shape, np.float32)
     spare = allocate(size + WIDTH, np.float32)
-    first = -spare.ctypes.data % (4 * WIDTH) // 4
+    address = ctypes.addressof(ctypes.c_char.from_buffer(spare))  # `spare.ctypes` is slow
+    first = -address % (4 * WIDTH) // 4
     return spare[first : first + size].reshape(shape)
 
 

@@ -10,6 +10,8 @@ from catmc.runtime.jit import Array, bare_kernel, helper
 from catmc.runtime.lanes import WIDTH, Lanes, add_to, load, pair_sums, splat, store, total
 from catmc.runtime.pool import Pool, balanced_edges
 
+_STRIP = 4 * WIDTH
+
 
 def multiply(matrix: Compressed, dense: Array, pool: Pool, out: Array | None = None) -> Array:
     """`matrix @ dense`, added to `out` if given. Both are float32, and `dense` is padded."""
@@ -22,7 +24,13 @@ def multiply(matrix: Compressed, dense: Array, pool: Pool, out: Array | None = N
 
 
 def gram(matrix: Compressed, dense: Array, pool: Pool) -> Array:
-    """`matrix.T @ (matrix @ dense)`, with no transposed copy."""
+    """`matrix.T @ (matrix @ dense)`, with no transposed copy.
+
+    A wide `dense` is taken in strips, each of which has more chance to stay in the cache.
+    """
+    if dense.shape[1] > _STRIP:
+        strips = np.split(dense, range(_STRIP, dense.shape[1], _STRIP), axis=1)
+        return lanes.pad(np.hstack([gram(matrix, lanes.pad(strip), pool) for strip in strips]))
 
     def block(start: int, stop: int) -> Array:
         out = lanes.zeros(*dense.shape)
@@ -61,7 +69,7 @@ def add_row(weight: Any, dense: Array, row: int, out: Array, target: int) -> Non
 def add_rows(indices: Array, weights: Array, dense: Array, out: Array, target: int) -> None:
     """`out[target] += weights @ dense[indices]`."""
     size, here, whole = dense.shape[1], target * out.shape[1], len(indices) & -4
-    for n in range(0, whole, 4):
+    for n in range(whole - 4, -1, -4):  # after `dots`, the last rows are likeliest to be cached
         a, b, c, d = _four(indices, n)
         first, second, third, fourth = _four(weights, n)
         for k in range(0, size, WIDTH):
@@ -109,6 +117,20 @@ def _gram(
     size = dense.shape[1]
     for row in range(start, stop):
         cells = range(np.uint64(pointers[row]), np.uint64(pointers[row + 1]))
+        if size == _STRIP:
+            a = b = c = d = splat(0.0)
+            for cell in cells:
+                value, here = values[cell], indices[cell] * _STRIP
+                a, b = a + value * load(dense, here), b + value * load(dense, here + WIDTH)
+                c += value * load(dense, here + 2 * WIDTH)
+                d += value * load(dense, here + 3 * WIDTH)
+            for cell in cells:
+                value, here = values[cell], indices[cell] * _STRIP
+                add_to(out, here, value * a)
+                add_to(out, here + WIDTH, value * b)
+                add_to(out, here + 2 * WIDTH, value * c)
+                add_to(out, here + 3 * WIDTH, value * d)
+            continue
         for k in range(0, size, WIDTH):
             line = other = splat(0.0)  # two sums in turn, so that neither waits for itself
             for cell in cells:

@@ -49,14 +49,17 @@ class Gaussians(NamedTuple):
         """Gaussians with these (count, size) means and one covariance."""
         result = cls.zeros(*means.shape)
         result.means[:, : means.shape[1]] = means
-        _moments(result.means, means.shape[1], pack(covariance), result.moments)
+        _moments(result.means, 0, means.shape[1], pack(covariance), result.moments)
         return result
 
     def widened(self, size: int, extra: Array, variance: float) -> "Gaussians":
         """With more coordinates after the first `size`: independent ones, with means `extra`."""
-        means = np.hstack([self.means[:, :size], extra.astype(np.float32)])
-        result = self.around(means, variance * np.eye(means.shape[1]))
+        larger = size + extra.shape[1]
+        result = self.zeros(len(extra), larger)
+        result.means[:, :size], result.means[:, size:larger] = self.means[:, :size], extra
         result.moments[:, : packed_size(size)] = self.moments[:, : packed_size(size)]
+        if variance or extra.any():  # or else the new entries are zero already
+            _moments(result.means, size, larger, pack(variance * np.eye(larger)), result.moments)
         return result
 
 
@@ -86,10 +89,11 @@ def unpack(packed: Array, size: int) -> Array:
 
 
 @bare_kernel
-def _moments(means: Array, size: int, covariance: Array, out: Array) -> None:
+def _moments(means: Array, first: int, size: int, covariance: Array, out: Array) -> None:
+    """Write the packed second moments that involve a coordinate from `first` on."""
     for owner in range(len(means)):
-        mean, packed, entry = means[owner], out[owner], index(0)
-        for a in range(size):
+        mean, packed, entry = means[owner], out[owner], first * (first + 1) // 2
+        for a in range(first, size):
             scaled = np.float32(ROOT_TWO) * mean[a]
             for b in range(a):
                 place = np.uint64(entry + b)

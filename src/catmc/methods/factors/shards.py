@@ -32,6 +32,7 @@ from catmc.runtime.products import gram
 
 # Temporary arrays are the size of a shard, and a worker's task is one step on one shard.
 SHARD_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 15  # the least for one thread: fewer would not outweigh the Python around them
 
 
 def shard_cells(columns: int, wanted: int = SHARD_CELLS) -> int:
@@ -237,10 +238,8 @@ def sweep(shard: Shard, pool: Pool, side: ColumnSide, step: float) -> tuple[Shar
 
     totals, loss = reduce(add, pool.blocks(rows, _edges(cells))), 0.0
     for first, last, by_column in shard.fitted.bands:
-        edges = balanced_edges(
-            by_column.pointers, 16384 if len(cells.indices) > 1 << 18 else 8192, 32
-        )
-        loss += sum(pool.blocks(partial(columns, by_column, _rows(new, first, last)), edges))
+        own = _rows(new, first, last)
+        loss += sum(pool.blocks(partial(columns, by_column, own), _edges(by_column)))
     assert totals is not None
     return replace(shard, state=new), SweepTotals(*totals, sums, loss)
 
@@ -251,7 +250,7 @@ def predict_held(shard: Shard, pool: Pool, side: ColumnSide) -> list[Array]:
 
 
 def _edges(cells: Compressed) -> Array:
-    return balanced_edges(cells.pointers, 32768 if len(cells.indices) > 1 << 18 else 16384, 64)
+    return balanced_edges(cells.pointers, _BLOCK_CELLS, 64)
 
 
 def _rows(state: RowState, start: int, stop: int) -> RowState:
