@@ -14,6 +14,8 @@ from catmc.options import share
 from catmc.runtime.jit import Array
 from catmc.runtime.pool import open_pool
 
+_BLOCK = 1 << 15  # cells whose distributions are held at a time
+
 
 class NumberPredictor(CellPredictor):
     """The methods that predict numeric cells by their ids."""
@@ -79,13 +81,38 @@ class NumberPredictor(CellPredictor):
             )
         return self._numbers(rows, places, lambda found: found.interval(level), 2)
 
+    def numbers_at(self, rows: Array, column: int) -> NumberPredictions:
+        """Return the distributions of one numeric column's cells, by position.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Positions in the fit, with -1 for a row that it did not see.
+        column : int
+            The column's position among the numeric ones.
+
+        Returns
+        -------
+        NumberPredictions
+            With `expected()`, `quantile(share)`, `interval(level)` and `fill(rule)`.
+
+        Examples
+        --------
+        >>> import catmc, numpy as np
+        >>> table = np.random.default_rng(0).normal(size=(99, 2)).round(2)
+        >>> catmc.Completer(quick=True).fit(table).numbers_at([0, 1], 1).quantile(0.25).shape
+        (2,)
+        """
+        with open_pool(self.n_jobs) as pool:
+            return ties.predict_numbers(self._fit, np.asarray(rows, np.int32), column, pool)
+
     def _numbers(
         self, rows: Array, places: Array, answer: Callable[[NumberPredictions], Array], *shape: int
     ) -> Array:
         positions, result = self.locate(rows)[0], np.empty((len(rows), *shape))
         warn_unseen(rows[positions < 0].tolist(), [], stacklevel=4)
-        with open_pool(self.n_jobs) as pool:
-            for place in np.unique(places).tolist():
-                own = places == place
-                result[own] = answer(ties.predict_numbers(self._fit, positions[own], place, pool))
+        for place in np.unique(places).tolist():
+            own = np.flatnonzero(places == place)
+            for part in np.split(own, range(_BLOCK, len(own), _BLOCK)):
+                result[part] = answer(self.numbers_at(positions[part], place))
         return result

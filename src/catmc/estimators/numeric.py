@@ -5,21 +5,34 @@ import numpy as np
 from catmc.data.cells import Cells, Layout
 from catmc.data.dataset import Dataset
 from catmc.runtime.jit import Array
-from catmc.schema import EncodedTable
+from catmc.schema import EncodedTable, Schema
+
+_MOST_LEVELS = 16  # one set of lanes; finer detail is left to `methods.numbers`
+_ROWS_PER_VALUE = 10
 
 
 def bin_edges(table: EncodedTable) -> tuple[Array, ...]:
-    """Return the inner edges of each numeric column's levels: more levels for more values."""
-    edges = []
-    for column in table.numeric.T:
-        values = column[np.isfinite(column)]
-        bins = int(np.clip(len(values) ** (1 / 3), 2, 16))
-        shares = np.arange(1, bins) / bins
-        inner = np.unique(np.quantile(values, shares)) if len(values) else np.zeros(1)
-        if len(values) and values.min() < inner[-1] == values.max():  # such as a much-ticked box
-            inner = np.unique(np.append(inner[:-1], values[values < inner[-1]].max()))
-        edges.append(inner)
-    return tuple(edges)
+    """Return the inner edges of each numeric column's levels. A level includes its upper edge."""
+    return tuple(_edges(column[np.isfinite(column)]) for column in table.numeric.T)
+
+
+def _edges(values: Array) -> Array:
+    """Give a level to each of a few values, or else to equal shares: more for more values."""
+    distinct = np.unique(values)
+    if len(distinct) < 2:
+        return distinct if len(distinct) else np.zeros(1)
+    if len(distinct) <= min(_MOST_LEVELS, len(values) // _ROWS_PER_VALUE):
+        return distinct[:-1]
+    levels = int(np.clip(len(values) ** (1 / 3), 2, _MOST_LEVELS))
+    inner = np.quantile(values, np.arange(1, levels) / levels, method="lower")
+    return np.unique(np.minimum(inner, distinct[-2]))  # a spike at the top is a level of its own
+
+
+def filled_columns(schema: Schema | None, count: int) -> Array:
+    """Mark, among `count` numeric columns of a fit, those whose holes are filled."""
+    specs = [] if schema is None else [one for one in schema.columns.values() if one.is_feature]
+    filled = [spec.kind == "numeric" and spec.is_filled for spec in specs][:count]
+    return np.pad(np.array(filled, bool), (0, count - len(filled)))
 
 
 def dataset_of(table: EncodedTable, edges: tuple[Array, ...]) -> Dataset:

@@ -1,1 +1,1 @@
-"""Numeric columns: from the probabilities of their quantile levels to numbers."""
+"""Numeric columns: regressions on exact values, joined with the probabilities of their levels."""
