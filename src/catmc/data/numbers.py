@@ -16,8 +16,8 @@ class Grid(NamedTuple):
 
     low: float
     high: float
-    decimals: int | None  # None if its values are not rounded
-    step: float = 0.0  # its values are multiples of this, such as 0.1, 1 or 25
+    decimals: int
+    step: float = 0.0  # its values are multiples of this, such as 0.1, 1 or 25, if it is not 0
 
     @classmethod
     def of(cls, values: Array) -> "Grid":
@@ -29,8 +29,8 @@ class Grid(NamedTuple):
         seen = seen[seen != 0] if size else seen  # zeros suit any precision
         seen = seen[:: -(-len(seen) // _SAMPLE)]
         single = size < 1e38 and bool((seen.astype(np.float32) == seen).all())
-        most = _DIGITS - int(np.log10(np.median(np.abs(seen)) or 1))
-        for decimals in range(min(max(most, 1), 300)):
+        most = int(np.clip(_DIGITS - np.log10(np.median(np.abs(seen)) or 1), 1, 290))
+        for decimals in range(most):
             rounded = seen.round(decimals)
             exact = np.isclose(rounded, seen, 1e-14, 0)
             if single:
@@ -42,10 +42,11 @@ class Grid(NamedTuple):
                 if single:
                     low, high = (float(str(np.float32(end))) for end in (low, high))
                 return cls(low, high, decimals, step / 10**decimals)
-        return cls(low, high, None)
+        return cls(low, high, most)
 
     def nearest(self, values: Array) -> Array:
         """Return the nearest values that the column could hold."""
-        if self.decimals is not None:
-            values = (np.rint(values / self.step) * self.step).round(self.decimals)
-        return np.asarray(np.clip(values, self.low, self.high) + 0.0)  # and not -0.0
+        if self.step:
+            values = np.rint(values / self.step) * self.step
+        rounded = np.round(values, self.decimals)
+        return np.asarray(rounded.clip(self.low, self.high) + 0.0)  # and not -0.0

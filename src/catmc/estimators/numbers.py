@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.vocabulary import as_ids
 from catmc.errors import InputError
 from catmc.estimators import ties
-from catmc.estimators.cells import CellPredictor, warn_unseen
+from catmc.estimators.cells import CellPredictor, paired, warn_unseen
 from catmc.methods.numbers.model import NumberPredictions
 from catmc.options import share
 from catmc.runtime.jit import Array
@@ -26,7 +25,9 @@ class NumberPredictor(CellPredictor):
         Parameters
         ----------
         rows, columns : sequence
-            The ids of the cells, one of each for a cell.
+            The ids of the cells, one of each for a cell. One row or column may serve all.
+        **options
+            `time`, as for `predict_proba`.
 
         Returns
         -------
@@ -39,9 +40,11 @@ class NumberPredictor(CellPredictor):
         >>> catmc.Completer(quick=True).fit(table).expected([0], [1]).shape
         (1,)
         """
-        rows, columns = as_ids(rows), as_ids(columns)
+        if self._fit.columns.schema is None:
+            return super().expected(rows, columns, **options)
+        rows, columns = paired(rows, columns)
         places = self._fit.columns.numeric_positions(columns)
-        if len(rows) != len(columns) or not (numeric := places >= 0).any():
+        if not (numeric := places >= 0).any():
             return super().expected(rows, columns, **options)
         result = np.empty(len(rows))
         result[numeric] = self._numbers(rows[numeric], places[numeric], NumberPredictions.expected)
@@ -55,7 +58,7 @@ class NumberPredictor(CellPredictor):
         Parameters
         ----------
         rows, columns : sequence
-            The ids of the cells, one of each for a cell.
+            The ids of the cells, one of each for a cell. One row or column may serve all.
         level : float
             That share.
 
@@ -70,10 +73,8 @@ class NumberPredictor(CellPredictor):
         >>> catmc.Completer(quick=True).fit(table).predict_interval([0], [1]).shape
         (1, 2)
         """
-        rows, columns, level = as_ids(rows), as_ids(columns), share("level", level, 0.9)
+        (rows, columns), level = paired(rows, columns), share("level", level, 0.9)
         places = self._fit.columns.numeric_positions(columns)
-        if len(rows) != len(columns):
-            raise InputError("Give one row and one column for each cell.")
         if places.min(initial=0) < 0:
             raise InputError(
                 f"{columns.item(places.argmin())!r} is not a fitted numeric column. For "

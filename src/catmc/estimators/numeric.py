@@ -5,15 +5,24 @@ import numpy as np
 from catmc.data.cells import Cells, Layout
 from catmc.data.dataset import Dataset
 from catmc.runtime.jit import Array
-from catmc.schema import EncodedTable, Schema
+from catmc.schema import EncodedTable, Schema, panels
 
 _MOST_LEVELS = 16  # one set of lanes; finer detail is left to `methods.numbers`
 _ROWS_PER_VALUE = 10
 
 
-def bin_edges(table: EncodedTable) -> tuple[Array, ...]:
-    """Return the inner edges of each numeric column's levels. A level includes its upper edge."""
-    return tuple(_edges(column[np.isfinite(column)]) for column in table.numeric.T)
+def bin_edges(table: EncodedTable, groups: bool = False) -> tuple[Array, ...]:
+    """Return the inner edges of each numeric column's levels. A level includes its upper edge.
+
+    With `groups`, further columns hold what each row's group says. They are never filled.
+    """
+    return tuple(_edges(column[np.isfinite(column)]) for column in _numbers(table, groups).T)
+
+
+def _numbers(table: EncodedTable, groups: bool) -> Array:
+    if not (groups and panels.predictor_count(table.schema)):
+        return table.numeric
+    return np.hstack([table.numeric, panels.group_predictors(table)])
 
 
 def _edges(values: Array) -> Array:
@@ -37,17 +46,17 @@ def filled_columns(schema: Schema | None, count: int) -> Array:
 
 def dataset_of(table: EncodedTable, edges: tuple[Array, ...]) -> Dataset:
     """Return a table as a method takes it."""
-    cells = _with_bins(table.observations.cells, table.numeric, edges)
     if not edges:
-        return Dataset(cells, holes=table.holes, groups=table.groups)
-    holes = np.hstack([table.holes, table.numeric_holes])
-    return Dataset(cells, numbers=table.numeric, holes=holes, groups=table.groups)
+        return Dataset(table.observations.cells, holes=table.holes, groups=table.groups)
+    numbers = _numbers(table, len(edges) > table.numeric.shape[1])
+    cells = _with_bins(table.observations.cells, numbers, edges)
+    holes = np.zeros(cells.shape, bool)
+    holes[:, : len(table.schema.variables)] = np.hstack([table.holes, table.numeric_holes])
+    return Dataset(cells, numbers=numbers, holes=holes, groups=table.groups)
 
 
 def _with_bins(cells: Cells, numeric: Array, edges: tuple[Array, ...]) -> Cells:
     """The cells, followed by one column of bins for each numeric column."""
-    if not edges:
-        return cells
     old, ones = cells.layout, np.ones(len(edges), bool)
     if not cells.shape[1]:  # its one scale is a placeholder
         old = Layout(old.column_scale, old.levels[:0], old.ordered[:0], old.declared[:0])

@@ -12,6 +12,7 @@ from catmc.estimators.state import FittedState
 from catmc.methods import calibration, rules, scores
 from catmc.methods.rules import Rule
 from catmc.runtime.jit import Array
+from catmc.schema.continuous import levels_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +46,9 @@ class Predictions:
 
     def codes(self, rule: Rule = "mode") -> Array:
         """Return the chosen categories' positions on their scales. `rule` is as for `predict`."""
+        scales = self._state.columns.scales
+        if rule == "mode" and scales and scales[0].edges:  # the mode of quantile levels is noise
+            return levels_of(scales[0], self.expected())
         return rules.decide(self.probabilities, rule, self._state.layout.ordered[self.scales])
 
     def labels(self, rule: Rule = "mode") -> Array:
@@ -78,9 +82,11 @@ class Predictions:
         The fit must have held-out cells; `Completer.calibrate` sees to that.
         """
         held_out, layout = self._state.held_out, self._state.layout
-        return calibration.prediction_sets(
+        sets = calibration.prediction_sets(
             held_out, self.probabilities, self.columns, layout, level
         )
+        model = self._state.store.settled.model
+        return model.widen_sets(sets, self.probabilities, self.rows, self.columns, level)
 
     def sets(self, level: float = 0.9) -> list[tuple[Any, ...]]:
         """Return `in_set` as a tuple of labels for each cell."""
