@@ -1,12 +1,14 @@
 """Answers about the cells of numeric columns."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from catmc.data import splitting
 from catmc.errors import InputError
-from catmc.estimators import ties
+from catmc.estimators import numeric, ties
 from catmc.estimators.cells import CellPredictor, paired, warn_unseen
 from catmc.methods.numbers.model import NumberPredictions
 from catmc.options import share
@@ -44,12 +46,12 @@ class NumberPredictor(CellPredictor):
             return super().expected(rows, columns, **options)
         rows, columns = paired(rows, columns)
         places = self._fit.columns.numeric_positions(columns)
-        if not (numeric := places >= 0).any():
+        if not (own := places >= 0).any():
             return super().expected(rows, columns, **options)
         result = np.empty(len(rows))
-        result[numeric] = self._numbers(rows[numeric], places[numeric], NumberPredictions.expected)
-        if not numeric.all():
-            result[~numeric] = super().expected(rows[~numeric], columns[~numeric])
+        result[own] = self._numbers(rows[own], places[own], NumberPredictions.expected)
+        if not own.all():
+            result[~own] = super().expected(rows[~own], columns[~own])
         return result
 
     def predict_interval(self, rows: Any, columns: Any, level: float = 0.9) -> Array:
@@ -107,6 +109,37 @@ class NumberPredictor(CellPredictor):
         with open_pool(self.n_jobs) as pool:
             return ties.predict_numbers(self._fit, np.asarray(rows, np.int32), column, pool)
 
+    def _surprising_numbers(self, n: int, folds: int) -> list[tuple[int, Any, Any, float, Any]]:
+        """Return the row, column, value, tail probability and median of the `n` furthest out."""
+        state, fitted = self._fit, self._rows_kept("surprises")
+        schema, data, found = state.columns.schema, fitted.data, []
+        if schema is None or data.numbers is None:
+            return []
+        (rows, columns, _), first = data.cells.triples(), len(state.columns.ids)
+        scored = np.pad(numeric.filled_columns(schema, data.numbers.shape[1]), (first, 0))[columns]
+        fold = splitting.random_folds(len(rows), folds, self._rng())
+        for held in (scored & (fold == number) for number in range(folds)):
+            if not held.any() or held.all():
+                continue
+            other = copy.copy(self)._refit(
+                state.columns, fitted.ids, data.select(~held), None, None
+            )
+            if other.report_.status == "interrupted":
+                raise KeyboardInterrupt
+            assert other.numbers_ is not None
+            for column in np.unique(columns[held]).tolist():
+                own, name = rows[held & (columns == column)], schema.variables[column]
+                for part in np.split(own, range(_BLOCK, len(own), _BLOCK)):
+                    with open_pool(self.n_jobs) as pool:
+                        cells = other.numbers_.predict(other._rows, part, column - first, pool)
+                    truth = data.numbers[part, column - first]
+                    tails, medians = cells.surprise(truth), cells.fill("median")
+                    found += [
+                        (int(part[k]), name, _plain(truth[k]), float(tails[k]), _plain(medians[k]))
+                        for k in np.argsort(tails, kind="stable")[:n]
+                    ]
+        return sorted(found, key=lambda line: line[3])[:n]
+
     def _numbers(
         self, rows: Array, places: Array, answer: Callable[[NumberPredictions], Array], *shape: int
     ) -> Array:
@@ -117,3 +150,7 @@ class NumberPredictor(CellPredictor):
             for part in np.split(own, range(_BLOCK, len(own), _BLOCK)):
                 result[part] = answer(self.numbers_at(positions[part], place))
         return result
+
+
+def _plain(number: float) -> int | float:
+    return int(number) if number % 1 == 0 and abs(number) < 2**53 else float(number)
