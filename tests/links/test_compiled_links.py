@@ -201,26 +201,24 @@ def test_the_convex_loss_is_the_multinomial_link(in_order):
     np.testing.assert_allclose(sums[:, :, 0], shares, atol=1e-11)
 
 
-def test_a_chained_equation_draws_from_the_multinomial_link():
-    rng, count = np.random.default_rng(0), 300
+def test_a_chained_equation_predicts_by_the_multinomial_link():
     link = MultinomialLogit([0.3, -0.5, 0.9, 0.0], [-1.0, 0.2, 0.5, 1.4])
-    z, uniform = rng.normal(size=count), rng.random(count)
-    parameters = np.append(link.intercepts, 1.0)
-    fixed = equation.Equation(
+    z = np.random.default_rng(0).normal(0, 3, 300)
+    features = lanes.pad(np.stack([equation.chunked(z), equation.chunked(1 + 0 * z)], axis=1))
+    unused = np.zeros((0, 0), np.float32)
+    regression = equation.Equation(
         coding=link.slopes[:, None].astype(np.float32),
-        recoding=np.zeros((4, 0), np.float32),
-        own=0,
-        inputs=np.zeros(1, np.intp),
-        truth=equation.chunked(np.full(count, -1), -1),
-        holes=np.arange(count),
-        centre=parameters.copy(),
-        precision=np.ones(5),
-        inverse=np.zeros((5, 5), np.float32),  # so that no step is taken
+        pointers=np.arange(6),
+        inputs=np.array([0, 1, 1, 1, 1]),  # z, and then a constant for each level
+        products=np.zeros((0, 2), np.intp),
+        target=unused,
+        seen=unused,
+        precision=np.zeros(5, np.float32),
+        inverse=unused,
     )
-    draws, weights = uniform.copy(), equation.chunked(np.ones(count))
-    equation.visit(fixed, parameters, equation.chunked(z[:, None]), weights, draws)
-    below = link.probabilities(z).cumsum(axis=1)[:, :-1]
-    np.testing.assert_array_equal(draws, (uniform[:, None] > below).sum(axis=1))
+    parameters = np.float32([1, *link.intercepts])
+    found = equation.predict(regression, parameters, features, np.arange(len(z)))
+    np.testing.assert_allclose(found, link.probabilities(z), atol=1e-5)
 
 
 @pytest.mark.parametrize("category", range(4))
