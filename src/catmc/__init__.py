@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from catmc.errors import InputError as InputError
     from catmc.estimators.convex import ConvexCompleter as ConvexCompleter
     from catmc.estimators.default import Completer as Completer
+    from catmc.estimators.imputation.recipe import impute as impute
     from catmc.estimators.imputer import Imputer as Imputer
     from catmc.estimators.recipes import complete as complete
     from catmc.estimators.recipes import load as load
@@ -33,6 +34,7 @@ _HOMES = {
     "Schema": "schema",
     "complete": "estimators.recipes",
     "evaluate": "evaluation",
+    "impute": "estimators.imputation.recipe",
     "load": "estimators.recipes",
     "pool": "inference.pooling",
 }

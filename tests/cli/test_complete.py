@@ -82,7 +82,7 @@ def test_inspect_writes_a_schema_that_can_be_edited(catmc, survey):
     assert "id: id\n" in shown
     assert "categories: Disagree < Neutral < Agree" in shown
     assert catmc("complete survey.csv --schema s.toml").out == catmc("complete survey.csv").out
-    Path("s.toml").write_text(Path("s.toml").read_text().replace("fill = true", "fill = false", 1))
+    Path("s.toml").write_text(Path("s.toml").read_text().replace("\nfill = true", "\nfill = false", 1))
     catmc("complete survey.csv --schema s.toml -o out.csv")
     assert (read("out.csv") == "").any().tolist() == [False, True, *[False] * 5]
 
@@ -107,7 +107,7 @@ def test_a_saved_model_fills_new_rows(catmc, survey):
         ("survey.csv -o out.xls", "does not write"),
         ("survey.csv -o out.csv --probabilities p.mtx", "Matrix Market"),
         ("survey.csv -o out.csv --schema survey.csv", "not TOML"),
-        ("survey.csv -o out.csv --long a,b", "ROW,COLUMN,VALUE"),
+        ("survey.csv -o out.csv --long a", "ROW,COLUMN"),
         ("survey.csv -o out.csv --long id,q1,q9", "no column 'q9'"),
         ("survey.csv -o out.csv --encoding klingon", "not known"),
         ("survey.csv -o out.csv --draws 2 --method convex", "--draws"),
@@ -150,3 +150,21 @@ def test_demo(catmc):
     shown = catmc("demo").out
     assert "392 votes are unknown" in shown
     assert "held-out" in shown
+
+
+def test_the_summary_counts_follow_ups_that_a_filled_gate_opens(catmc):
+    rng = np.random.default_rng(0)
+    smokes = rng.random(300) < 0.5
+    table = pd.DataFrame(
+        {"smokes": np.where(smokes, "Yes", "No"), "cough": smokes ^ (rng.random(300) < 0.1)}
+    )
+    table["brand"] = np.where(smokes, rng.choice(["light", "strong"], 300), None)
+    table["dummy"] = np.where(table.cough, "coughs", "clear")
+    table.mask((rng.random(table.shape) < 0.3) & [True, False, True, False]).to_csv(
+        "in.csv", index=False
+    )
+    told = catmc("complete in.csv -o out.csv").err
+    before, after = (int((read(name) == "").to_numpy().sum()) for name in ("in.csv", "out.csv"))
+    assert f"Filled {before - after} cells." in told
+    assert f"Left {after} cells unfilled" in told
+    assert "dummy is a recode of cough" in told

@@ -79,7 +79,8 @@ def test_each_kind_is_found_and_nothing_else():
         "age_band is a band of age, cut at 30, 50",
         "age_squared = age^2",
         "children is less than household",
-        "choice 1, choice 2, choice 3, choice 4 and choice 5 are a ranking, in which nothing occurs twice",
+        "choice 1, choice 2, choice 3, choice 4 and choice 5 are a ranking, "
+        "in which nothing occurs twice",
         "exactly one of region_north, region_east, region_south and region_west is on",
         "log_pay = log(pay)",
         "q1_reversed is q1 reversed",

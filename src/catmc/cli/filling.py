@@ -1,6 +1,7 @@
 """Filling a file that is a table, and one that has a line for each cell."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,10 @@ from catmc.estimators.base import BaseCompleter
 from catmc.estimators.tables import Completion, Fills, NumberFills
 from catmc.files import Document, limits, listings, save_document
 from catmc.files.long import LongData
-from catmc.files.stacking import save_stacked, save_with_lines
+from catmc.files.stacking import save_with_lines
 from catmc.methods.rules import Rule
 from catmc.runtime.jit import Array
-from catmc.schema import EncodedTable
+from catmc.schema import CellStatus, EncodedTable
 from catmc.schema.accounts import Account, accounts
 
 _NO_CELLS = np.zeros(0, np.int32)
@@ -27,8 +28,11 @@ _NO_NUMBERS = NumberFills(_NO_CELLS, _NO_CELLS, np.zeros(0), np.zeros((0, 2)))
 class FillTask(ABC):
     """The holes of one file. Where there are none, there is no completer either."""
 
-    hole_count: int
     added_lines = 0
+
+    @property
+    @abstractmethod
+    def hole_count(self) -> int: ...
 
     @abstractmethod
     def fill(self, completer: BaseCompleter | None, rule: Rule, least: float) -> int:
@@ -62,24 +66,33 @@ class TableTask(FillTask):
         if not any(spec.is_category or spec.is_feature for spec in reading.schema.columns.values()):
             reading.require_cells()
         self.document, self.reading = document, reading
-        self.hole_count = int(reading.holes.sum() + reading.numeric_holes.sum())
         self.chosen = Completion(reading, _NO_FILLS, _NO_NUMBERS)
+
+    @property
+    def hole_count(self) -> int:
+        return int(self.reading.holes.sum() + self.reading.numeric_holes.sum())
 
     def fill(self, completer: BaseCompleter | None, rule: Rule, least: float) -> int:
         if completer is not None:
             self.chosen = completer.completion(self.reading, rule=rule, min_confidence=least)
-        return len(self.chosen.categories.rows) + len(self.chosen.numbers.rows)
+        rows, variables, _ = self.chosen.cells()
+        opened = np.zeros((len(self.reading.variable_positions), self.document.row_count), bool)
+        opened[variables, rows] = True
+        self.open_follow_ups(opened)
+        return len(rows)
+
+    def open_follow_ups(self, opened: Array | None = None) -> None:
+        """Count as holes the follow-ups of filled gates: those marked (by variable), or all."""
+        table, count = self.reading, len(self.reading.positions)
+        states, numeric_states = table.states.copy(), table.numeric_states.copy()
+        for cells, part in ((states, slice(count)), (numeric_states, slice(count, None))):
+            undecided = cells == CellStatus.UNDECIDED
+            cells[undecided] = CellStatus.FOLLOW_UP
+            cells[undecided if opened is None else undecided & opened[part]] = CellStatus.HOLE
+        self.reading = replace(table, states=states, numeric_states=numeric_states)
 
     def write(self, path: Path) -> list[str]:
         return save_document(self.document, self.reading.changes(*self.chosen.cells()), path)
-
-    def write_draws(self, completer: BaseCompleter | None, count: int, path: Path) -> list[str]:
-        rows = columns = _NO_CELLS
-        draws = np.zeros((count, 0), np.int32)
-        if completer is not None:
-            rows, columns, draws = completer.draws(self.reading, count)
-        blocks = [self.reading.changes(rows, columns, categories) for categories in draws]
-        return save_stacked(self.document, self.reading, blocks, path)
 
     def listing(self) -> Any:
         observations, (_, fills, numbers) = self.reading.observations, self.chosen
@@ -115,9 +128,12 @@ class LongTask(FillTask):
                 "`catmc fit`, then `catmc predict` for chosen cells or `catmc top` for each row's "
                 "best columns. Or add --all-cells to write the whole grid."
             )
-        self.hole_count = len(self.cells[0])
         self.added_lines = self.hole_count - len(data.blank_lines)
         self.sure, self.chosen = np.ones(self.hole_count, bool), _NO_FILLS
+
+    @property
+    def hole_count(self) -> int:
+        return len(self.cells[0])
 
     def _absent(self) -> tuple[Array, ...]:
         height, width = self.data.observations.shape

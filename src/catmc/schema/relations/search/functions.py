@@ -16,8 +16,9 @@ from catmc.schema.relations.variables import Variable
 _SCREENS = (48, 384, 3072)  # pairs of rows, after each of which fewer columns remain
 _MOST_BANDS = 30
 _MANY_MISSES = 300  # after which only columns that are blank together are compared
-# For a band of a number, and again for a rare one: they are far commoner than such a correlation.
-_FLAG_NATS = 2.5
+# Bands of a number are far commoner than so strong a correlation, and rare flags even more so.
+_BAND_NATS = 2.5
+_RARE, _RARE_RIVAL = 0.03, 2.5  # a flag's share of rows, and the factor on its rival's exceptions
 _BEYOND_DOUBT = 40  # exceptions that the rival would show, where there is none
 _NEAR_MISS = 1.5  # times the rival's exceptions
 
@@ -44,8 +45,7 @@ def find_functions(sample: Sample) -> Iterator[tuple[int, int]]:
         crowd = near[one.derived] + len(misses) / len(sample.members)
         nats = evidence.TELLING_SIGN * sign - math.log(1 + crowd)
         if sample.variable(one.source).labels is None:
-            counts = sample.counts[one.derived]
-            nats += _FLAG_NATS * (1 + (counts[counts > 0].min() < 0.05 * one.rows))
+            nats += _BAND_NATS
         if (sign or not continuum) and evidence.convincing(*one[2:], nats):
             yield sample.members[one.derived], sample.members[one.source]
 
@@ -80,7 +80,7 @@ def _candidates(sample: Sample) -> tuple[list[Candidate], list[Candidate]]:
     expected = rival * np.array([counts.sum() for counts in sample.counts])
     categorical = np.array([sample.variable(k).labels is not None for k in range(len(ranks))])
     for source in np.flatnonzero(distinct > 1).tolist():
-        least = -math.log(evidence.FALSE_ALARM) if categorical[source] else 2
+        least = -math.log(evidence.FALSE_ALARM) if categorical[source] else 1
         least = least if len(misses) <= _MANY_MISSES else np.inf
         wanted = expected > np.where(sample.blank_twins(source), 2, least)
         wanted &= distinct <= distinct[source] + categorical[source]
@@ -130,7 +130,9 @@ def _tested(sample: Sample, derived: int, source: int) -> Candidate:
         used = np.flatnonzero(counts)
         order, cuts = _bands(np.searchsorted(used, codes), given)
         exceptions = int((used[order][np.searchsorted(cuts, given, "right")] != codes).sum())
-        expected = len(codes) * evidence.rival_error_rate(counts[used][order]) - len(cuts)
+        expected = len(codes) * evidence.rival_error_rate(counts[used][order])
+        expected *= _RARE_RIVAL if counts[used].min() < _RARE * len(codes) else 1
+        expected -= len(cuts)
         return Candidate(derived, source, exceptions, len(codes), expected)
     table = np.bincount(
         given * len(counts) + codes, minlength=(given.max() + 1) * len(counts)
