@@ -98,3 +98,13 @@ def test_names_that_are_long_or_too_long(tmp_path):
         scratch.write_text("a")
     with pytest.raises(catmc.InputError, match=r"Cannot write .*n\.csv: File name too long"):
         check_outputs([str(tmp_path / f"{'n' * 300}.csv")], [])
+
+
+def test_no_cell_can_drive_a_terminal(tmp_path, capsys, monkeypatch):
+    remarks = save_table(pa.table({"a\x07": ["\x1b[2J", "\x9b1m"]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "a\\x07\n\\x1b[2J\n\\x9b1m\n"
+    assert "Control characters" in remarks[0]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    with writing("-") as scratch:
+        scratch.write_bytes(b"a\n\x1b[2J\n")
+    assert capsys.readouterr().out == "a\n\\x1b[2J\n"

@@ -27,7 +27,13 @@ def save(
     state = state if rows else without_rare_labels(state)
     content = {"method": method, "options": kept} | state.record()
     like = state.store.settled
-    model_file.write(path, content, like, state.store.block() if rows else like.none().block())
+    model_file.write(
+        path,
+        content,
+        like,
+        state.store.block() if rows else like.none().block(),
+        options.get("n_jobs"),
+    )
 
 
 def read_options(record: Record) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Writing a document again, or a new table, in the format that the output's name asks for."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from catmc.data.frames import Changes, Column, ColumnFrame, encode
 from catmc.errors import InputError, require
 from catmc.files.document import Document
 from catmc.files.formats.delimited import DelimitedDocument, Dialect
-from catmc.files.streams import from_utf8, suffix_of
+from catmc.files.streams import CONTROLS, from_utf8, spell_controls, suffix_of
 from catmc.files.tables import array_of, as_text, to_array, typed_values
 from catmc.schema.naming import unique_names
 
@@ -32,6 +33,8 @@ _LABELLED = ("spss", "stata", "sas transport", "spss portable")
 # Text that a spreadsheet would run. A sign alone, or before a plain number, is harmless.
 _FORMULA = r"^\s*[=@]|^\s*[+-].*[[:alnum:](]"
 _NUMBER = r"^\s*[+-]?[\d.,]+([eE][+-]?\d+)?%?\s*$"
+_GUARDED = "Text that a spreadsheet would run as a formula got an apostrophe in front."
+_SPELLED = "Control characters, which could drive a terminal, are spelled out, such as \\x1b."
 
 
 def format_of(path: str | Path) -> str:
@@ -166,22 +169,21 @@ def _save(table: Any, path: Path, dialect: Dialect, null: str, like: Document | 
 
             write_matrix(table, path, like)
         case _:
-            # Cells that came from delimited text go back as they were: they were no safer there.
-            if _write_text(table, path, dialect, like is None or like.FORMAT != "text", null):
-                return [
-                    "Text that a spreadsheet would run as a formula got an apostrophe in front."
-                ]
+            return _write_text(table, path, dialect, null, like)
     return []
 
 
-def _write_text(table: Any, path: Path, dialect: Dialect, guard: bool, null: str) -> bool:
-    """Write delimited text, quoting only where needed. True if any text had to be guarded."""
+def _write_text(
+    table: Any, path: Path, dialect: Dialect, null: str, like: Document | None
+) -> list[str]:
+    """Write delimited text, quoting only where needed, and say what had to change."""
     import pyarrow.compute as pc
 
-    guarded = False
+    remarks: dict[str, bool] = defaultdict(bool)
+    # Cells that came from delimited text go back as they were: they were no safer there.
+    guard = like is None or like.FORMAT != "text"
 
     def fields(array: Any) -> Any:
-        nonlocal guarded
         if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
             return array.cast(pa.string()).fill_null(null)
         try:
@@ -194,9 +196,12 @@ def _write_text(table: Any, path: Path, dialect: Dialect, guard: bool, null: str
             text = pc.replace_substring_regex(text, r"\.0+$", "")
             if pc.all(pc.ends_with(text, " 00:00:00")).as_py():  # Excel's dates are midnights
                 text = pc.replace_substring(text, " 00:00:00", "")
+        if like is None and pc.match_substring_regex(text, CONTROLS).true_count:
+            remarks[_SPELLED] = True
+            text = pa.array(map(spell_controls, text.to_pylist()))
         if guard:
             runs = pc.and_not(*(pc.match_substring_regex(text, p) for p in (_FORMULA, _NUMBER)))
-            guarded |= bool(runs.true_count)
+            remarks[_GUARDED] |= bool(runs.true_count)
             text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         special = pc.match_substring_regex(text, f'["\\r\\n]|\\Q{dialect.delimiter}\\E')
@@ -212,4 +217,4 @@ def _write_text(table: Any, path: Path, dialect: Dialect, guard: bool, null: str
                 lines = pc.binary_join_element_wise(lines, "", dialect.newline)
                 text = lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
                 sink.write(from_utf8(text, dialect.encoding))
-    return guarded
+    return [remark for remark, holds in remarks.items() if holds]

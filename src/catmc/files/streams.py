@@ -17,6 +17,7 @@ from catmc.files.limits import check_unpacked
 from catmc.runtime.atomic import atomic_path, temporary_path
 
 STANDARD = "-"
+CONTROLS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"  # all but tabs and line breaks
 _ENCODINGS = ["utf_16", "cp1252", "cp1251", "cp932", "gb18030"]
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]+")
 # Such bytes in a Latin word, or alone: accents and signs of Western text.
@@ -88,6 +89,11 @@ def from_utf8(text: Any, encoding: str) -> Any:
     return text if encoding == "utf-8" else str(text, "utf-8").encode(encoding)
 
 
+def spell_controls(text: str) -> str:
+    """Return the text with each control character as its escape sequence in Python."""
+    return re.sub(CONTROLS, lambda one: f"\\x{ord(one[0]):02x}", text)
+
+
 def plain_name(path: str | Path) -> str:
     """Return the name of a file as it is unpacked: "survey.CSV" for "data/survey.CSV.gz"."""
     return Path(path).stem if Path(path).suffix.lower() == ".gz" else Path(path).name
@@ -110,6 +116,10 @@ def writing(path: str | Path) -> Iterator[Path]:
     with temporary_path(plain_name(path)) as plain:
         yield plain
         with plain.open("rb") as source:
+            if standard and sys.stdout.isatty():
+                lines = (line.decode(errors="backslashreplace") for line in source)
+                sys.stdout.writelines(map(spell_controls, lines))
+                return
             if standard:
                 shutil.copyfileobj(source, sys.stdout.buffer)
                 sys.stdout.buffer.flush()
