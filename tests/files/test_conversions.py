@@ -212,3 +212,14 @@ def test_what_would_stop_the_write_is_found_first(output, draws, message, tmp_pa
     (tmp_path / "in.csv").write_text("_mj,text\n" + "1,a\n2,b\n" * 9 + "1," + "c" * 40_000)
     with pytest.raises(InputError, match=message):
         rehearse(open_document(tmp_path / "in.csv"), tmp_path / output, draws=draws)
+
+
+def test_an_answer_that_looks_like_a_hole_survives(complete):
+    lines = [f"{n % 2},{['EU', 'NA', 'AS', 'OC'][n % 4]}\n" for n in range(12)]
+    output = complete("q,continent\n" + "".join(lines) + "1,\n", ".parquet")[1]
+    assert pq.read_table(output)["continent"].to_pylist()[:4] == ["EU", "NA", "AS", "OC"]
+
+
+def test_a_stata_float_is_the_number_as_typed(tmp_path):
+    pd.DataFrame({"x": np.float32([70.3, 0.1])}).to_stata(tmp_path / "in.dta", write_index=False)
+    assert open_document(tmp_path / "in.dta").columns([0])[0].values == [70.3, 0.1]

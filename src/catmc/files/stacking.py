@@ -13,7 +13,7 @@ from catmc.errors import InputError
 from catmc.files.document import Document
 from catmc.files.formats.variable_names import legal_names
 from catmc.files.saving import format_of, save_like
-from catmc.files.tables import typed_values
+from catmc.files.tables import typed_values, without_holes
 from catmc.schema import CellStatus, EncodedTable, words
 from catmc.schema.naming import unique_names
 
@@ -81,7 +81,7 @@ def stacked_names(document: Document, program: str) -> tuple[list[str], list[str
 
 def _tidy_values(reading: EncodedTable) -> list[list[Any]]:
     """Return each column's distinct values, with None for a hole and one spelling for a level."""
-    tidy = [[None if words.is_hole(one) else one for one in c.values] for c in reading.columns]
+    tidy = [without_holes(column.values) for column in reading.columns]
     for index, position in enumerate(reading.positions):
         pairs = zip(reading.columns[position].values, reading.value_states[index], strict=True)
         tidy[position] = [

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from catmc.errors import InputError
 from catmc.files.limits import check_unpacked
-from catmc.runtime.atomic import atomic_path, temporary_path
+from catmc.runtime.atomic import atomic_path, errors_naming, temporary_path
 
 STANDARD = "-"
 CONTROLS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"  # all but tabs and line breaks
@@ -121,8 +121,9 @@ def writing(path: str | Path) -> Iterator[Path]:
                 sys.stdout.writelines(map(spell_controls, lines))
                 return
             if standard:
-                shutil.copyfileobj(source, sys.stdout.buffer)
-                sys.stdout.buffer.flush()
+                with errors_naming("Standard output"):
+                    shutil.copyfileobj(source, sys.stdout.buffer)
+                    sys.stdout.buffer.flush()
                 return
             with (
                 atomic_path(path) as scratch,

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from catmc.data.frames import Column, Nested, to_arrow
 from catmc.schema import words
+from catmc.schema.markers import possible_answers
 
 _CODE = re.compile(r"[+-]?0\d|\+|\d{16}")  # as a number it would lose digits or a sign
 
@@ -53,9 +54,15 @@ def _whole(values: Sequence[Any]) -> list[Any]:
     ]
 
 
+def without_holes(values: Sequence[Any]) -> list[Any]:
+    """Return a column's values with None for holes. "NA" among countries' codes is none."""
+    answers = possible_answers(values)
+    return [None if words.is_hole(value) and value not in answers else value for value in values]
+
+
 def typed_values(values: Sequence[Any]) -> list[Any]:
     """Return cells of text with None for holes, and as numbers if all of them are."""
-    values = [None if words.is_hole(value) else value for value in _whole(values)]
+    values = without_holes(_whole(values))
     decimal_comma = words.uses_decimal_comma(values)
     numbers = [words.number(value, decimal_comma) for value in values]
     for value, number in zip(values, numbers, strict=True):

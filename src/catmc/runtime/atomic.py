@@ -32,10 +32,11 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path with the same suffixes, which replaces `path` if the block succeeds."""
     target = _destination(path)
     if target is None:
-        yield Path(path)  # a pipe or a device must be written to, not replaced
+        with errors_naming(path):
+            yield Path(path)  # a pipe or a device must be written to, not replaced
         return
     old = target.stat() if target.exists() else None
-    with _errors_naming(path), _scratch(target, 0o600 if old else 0o666) as scratch:
+    with errors_naming(path), _scratch(target, 0o600 if old else 0o666) as scratch:
         mode = _share(scratch, old)
         yield scratch
         with scratch.open("r+b") as written:
@@ -49,7 +50,7 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
 def temporary_path(name: str) -> Iterator[Path]:
     """Yield a private scratch path that ends in `name`, in the folder for temporary files."""
     folder = tempfile.gettempdir()
-    with _errors_naming(folder), _scratch(Path(folder, name), 0o600) as scratch:
+    with errors_naming(folder), _scratch(Path(folder, name), 0o600) as scratch:
         yield scratch
 
 
@@ -172,7 +173,7 @@ def _removing_on_signals() -> Iterator[None]:
 
 
 @contextmanager
-def _errors_naming(path: str | Path) -> Iterator[None]:
+def errors_naming(path: str | Path) -> Iterator[None]:
     """Have a failure to write name the user's file, and not the scratch file."""
     try:
         yield

@@ -74,7 +74,11 @@ class LabelledDocument(Document):
         if about.readstat_variable_types[name] == "string":
             return replace(column, notes=notes)
 
+        single = about.readstat_variable_types[name] == "float"
+
         def tagged(value: Any) -> Any:
+            if single and isinstance(value, float) and value % 1:
+                return float(str(np.float32(value)))  # as it was typed: 0.1, not 0.100000001
             return f".{value}" if isinstance(value, str) else value
 
         values = [tagged(value) for value in column.values]
