@@ -72,8 +72,10 @@ class NumberPredictions:
         """Return the probability of a value at least as far out as each one, on either side."""
         low, median, high = (self.quantile(share) for share in (_FAR, 0.5, 1 - _FAR))
         spread = 0.0 if self.calibration is None else self.calibration.spread
-        least = max(self.grid.step, 0.05 * spread, 1e-300)
-        reach = np.maximum(np.where(truth < median, median - low, high - median), least)
+        spike = (low == median) | (high == median)  # which says nothing of how far others go
+        least = np.maximum(np.where(spike, 1.0, 0.1) * spread, max(self.grid.step, 1e-300))
+        reach = np.where(truth < median, median - low, high - median)
+        reach = np.maximum(np.maximum(reach, (high - low) / 2), least)  # the range may cut it short
         far = stdtr(_FAR_TAILS, stdtrit(_FAR_TAILS, _FAR) * np.abs(truth - median) / reach)
         near = self._tail(truth)
         return np.asarray(2 * np.where(near > _FAR, near, far))
