@@ -85,8 +85,8 @@ def test_a_fifth_of_bfi_foretells_the_whole(bfi):
     sample, known = bfi.sample(frac=0.2, random_state=0), bfi.notna().to_numpy().mean()
     method = catmc.Completer(quick=True, n_jobs=1)
     (point,) = theory.plan_from_pilot(sample, 2800, rates=[0.4], method=method).points
-    whole = catmc.evaluate(bfi, holdout=1 - 0.4 / known, method=method).overall.log_loss
-    assert point.log_loss == pytest.approx(whole, rel=0.03)
+    whole = catmc.evaluate(bfi, holdout=1 - 0.4 / known, split="random", method=method)
+    assert point.log_loss == pytest.approx(whole.overall.log_loss, rel=0.03)
     assert point.upper.holds and point.upper.vacuous and not point.at_most
 
 

@@ -22,7 +22,9 @@ from catmc.options import RandomState, seed_of
 from catmc.runtime.jit import Array
 from catmc.runtime.monitor import Progress
 from catmc.runtime.pool import Pool
+from catmc.schema import EncodedTable
 from catmc.schema.observations import Observations
+from catmc.schema.relations import free_table
 from catmc.theory.planning.curve import Plan, PlanPoint, chosen_cells
 from catmc.theory.planning.simulated import completer_for, fitted_copy, theorems
 
@@ -85,7 +87,7 @@ def plan_from_pilot(
     """
     seed = seed_of(random_state)
     completer = completer_for(method, seed, n_jobs)
-    data: Any = completer.read(pilot, schema, missing)
+    data: Any = free_table(completer.read(pilot, schema, missing))
     observations: Observations = getattr(data, "observations", data)
     own_rows, columns = observations.shape
     answering = int(np.count_nonzero(np.diff(observations.cells.by_row.pointers)))
@@ -173,7 +175,7 @@ def _losses(completer: "BaseCompleter", data: Any, held: Array, part_of: Array) 
         cells = train.take_rows(members)
         own: Any = replace(observations, cells=cells, rows=Vocabulary.range(len(members)))
         if data is not observations:
-            own = replace(data, observations=own, numeric=data.numeric[members])
+            own = _table_of(data, members, own)
         where = np.searchsorted(members, rows[inside]).astype(np.int32), columns[inside], Pool()
         baseline = FrequencyModel.fit(cells).probabilities(columns[inside])
         probabilities = (
@@ -183,6 +185,19 @@ def _losses(completer: "BaseCompleter", data: Any, held: Array, part_of: Array) 
         losses[inside, 1] = probabilities.argmax(axis=1) != truth[inside]
         losses[inside, 2] = scores.log_losses(baseline, truth[inside])
     return losses
+
+
+def _table_of(table: EncodedTable, rows: Array, kept: Observations) -> EncodedTable:
+    """Return these rows of a table, with just the `kept` answers."""
+    return replace(
+        table,
+        observations=kept,
+        states=table.states[:, rows],
+        numeric=table.numeric[rows],
+        numeric_states=table.numeric_states[:, rows],
+        columns=[replace(column, codes=column.codes[rows]) for column in table.columns],
+        empty_rows=np.flatnonzero(np.isin(rows, table.empty_rows)),
+    )
 
 
 def _too_small(means: Array, observations: Observations, shares: Array) -> Array:
