@@ -78,8 +78,8 @@ def test_no_label_that_few_rows_gave_is_shown(tmp_path):
     page = Page(tmp_path / "report.html")
     drawn = " ".join(filter(None, set().union(*page.drawn)))
     assert "Jane" not in page.text + drawn
-    assert "maybe" in drawn and "(rare 1)" in drawn
-    assert "(rare 1)" in page.text
+    assert "maybe" in drawn and "(withheld 1)" in drawn
+    assert "(withheld 1)" in page.text
 
 
 def test_the_pictures_of_factors_show_their_numbers(result):
@@ -122,9 +122,10 @@ def test_the_pattern_of_holes_keeps_each_columns_share(result):
 
 def test_long_data_with_many_columns(tmp_path):
     truth = theory.simulate((300, 90), 2, CumulativeLogit([-2, 0, 2]), 9000, bound=5)
-    result = catmc.evaluate(truth.observations(), holdout=0.2, n_jobs=1)
+    result = catmc.evaluate(truth.observations(), holdout=0.2, top=5, n_jobs=1)
     result.report(tmp_path / "report.html")
-    assert "true category" in Page(tmp_path / "report.html").text
+    text = Page(tmp_path / "report.html").text
+    assert "true category" in text and "NDCG@5" in text
     lowest, *_, highest = evaluation.plot_link(result, 0, axes()).lines
     assert lowest.get_ydata()[0] > 0.5 > lowest.get_ydata()[-1]
     assert highest.get_ydata()[0] < 0.5 < highest.get_ydata()[-1]

@@ -161,6 +161,17 @@ def test_the_hidden_matrix_of_ratings_is_recovered():
     np.testing.assert_allclose(model.latent([7, 3, 7], [1, 2, 9]), matrix[[7, 3, 7], [1, 2, 9]])
 
 
+def test_a_derived_column_is_left_out(two):
+    found = fitted(two[0].assign(copy=6 - two[0]["q0"])).factors()
+    assert found.n == 2 and len(found.columns) == len(found.loadings) == 12
+
+
+def test_clicks_have_no_factors():
+    lines = pd.DataFrame({"row": [1, 1, 2, 2, 3], "column": list("abaca")})
+    with pytest.raises(catmc.InputError, match="clicks"):
+        fitted(catmc.Observations.from_long(lines, row="row", column="column")).factors()
+
+
 def test_noise_has_no_factor():
     noise = np.random.default_rng(5).integers(1, 5, (500, 12))
     with pytest.warns(UserWarning, match="No factor stands out"):

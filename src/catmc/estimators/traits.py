@@ -15,6 +15,7 @@ from catmc.errors import InputError
 from catmc.estimators.fitted import Fitted
 from catmc.estimators.state import Columns, FittedState
 from catmc.estimators.trait_results import Factors
+from catmc.methods.ranking import clicks
 from catmc.methods.rows import Rows, RowStore
 from catmc.methods.traits.fit import SEARCH_CELLS, fit_graded, identified
 from catmc.methods.traits.levels import Levels
@@ -76,6 +77,8 @@ class TraitReader(Fitted):
         with open_pool(self.n_jobs) as pool:
             model = self._graded(n, None if columns is None else places, pool)
             posteriors = model.posteriors(cells, pool)
+            if self._fit.columns.schema is not None:  # a derived column has no cells of its own
+                places = places[model.levels.counts[places].any(axis=1)]
             turn = rotation_of(model.loadings[places], rotation)
         if model.size == 1 and not model.clear:
             warnings.warn(
@@ -156,6 +159,8 @@ class TraitReader(Fitted):
 
     def _graded(self, n: int | None, places: Array | None, pool: Pool) -> GradedModel:
         """Return the model of these columns, fitting it if need be. One of them all is kept."""
+        if isinstance(self._fit.store.settled.model, clicks.ClickModel):
+            raise clicks.refusal("finding factors")
         kept = self._fit.traits if places is None else ()
         for model in kept:
             if model.chosen if n is None else model.size == n:

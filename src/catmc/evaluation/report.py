@@ -14,6 +14,7 @@ import numpy as np
 
 from catmc.errors import InputError, require
 from catmc.estimators.trait_results import Factors
+from catmc.estimators.withholding import LEAST_ROWS
 from catmc.evaluation import plots, trait_plots, views
 from catmc.evaluation.results import Results, one_line
 from catmc.evaluation.splits import observations_of
@@ -40,7 +41,7 @@ class Evaluation(Results):
     def report(self, path: str | Path, *, title: str = "catmc report") -> None:
         """Write one self-contained HTML page.
 
-        It shows no row's id or answers, and no label that fewer than five rows gave.
+        It shows no row's id or answers, and no undeclared label that fewer than five rows gave.
 
         Parameters
         ----------
@@ -87,7 +88,7 @@ def _write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
             else None,
             fit=evaluation.completer.report_,
             categories=_category_table(evaluation),
-            least_rows=views.LEAST_ROWS,
+            least_rows=LEAST_ROWS,
             found=found,
             pictures=pictures,
             panels=_PANELS,
@@ -129,11 +130,13 @@ def _traits(evaluation: Evaluation, found: Factors) -> dict[str, str | None]:
     scores = _figure(5.4, 4.6 if found.n > 1 else 3)
     trait_plots.plot_scores(found, scores.subplots())
     # Of the category columns: the clearest of each factor, and then the clearest others.
-    sizes = np.abs(found.loadings[: observations_of(evaluation.data).shape[1]])
+    known = {one: j for j, one in enumerate(observations_of(evaluation.data).columns.ids.tolist())}
+    places = np.array([known.get(one, -1) for one in found.columns.tolist()])
+    sizes, ids = np.abs(found.loadings[places >= 0]), found.columns[places >= 0].tolist()
     best = [*sizes.argmax(axis=0), *np.argsort(-sizes.max(axis=1))[:3]] if len(sizes) else []
     curves = _figure(_WIDTH, 2.7)
-    for number, place in enumerate(list(dict.fromkeys(best))[:3], 1):
-        column, names = found.columns.item(place), _shown(evaluation, place)
+    for number, index in enumerate(list(dict.fromkeys(best))[:3], 1):
+        column, names = ids[index], _shown(evaluation, places[places >= 0][index])
         labels = [", ".join(names[label] for label in level) for level in found.levels(column)]
         ax = curves.add_subplot(1, 3, number)
         trait_plots.plot_category_curves(found, column, ax, labels=labels)

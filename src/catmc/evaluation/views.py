@@ -1,11 +1,13 @@
 """The numbers behind the plots. They come from probabilities alone, so any method has them."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from catmc.data.cells import Cells
 from catmc.errors import InputError
+from catmc.estimators.withholding import without_rare_labels
 from catmc.evaluation.results import Results
 from catmc.evaluation.splits import observations_of
 from catmc.methods import rules
@@ -17,7 +19,6 @@ from catmc.schema import EncodedTable
 _ROWS = 2000  # sampled for a curve or a map
 _BANDWIDTH = 0.2  # of a link curve, in standard deviations of the score
 _HOLES = 20_000  # sampled for a distribution
-LEAST_ROWS = 5  # that gave a label, for it to be shown: a rarer one may name a person
 
 
 def position_of(evaluation: Results, column: Any) -> int:
@@ -28,20 +29,11 @@ def position_of(evaluation: Results, column: Any) -> int:
     return place
 
 
-def shown_labels(evaluation: Results, place: int) -> list[Any]:
-    """Return a column's labels, with a numbered stand-in for each that too few rows gave."""
-    observations = observations_of(evaluation.data)
-    cells, labels = observations.cells, observations.scale_of(place).labels
-    layout, (pointers, columns, codes) = cells.layout, cells.by_row
-    own = layout.column_scale == layout.column_scale[place]
-    counts = cells.category_counts()[np.repeat(own, layout.column_levels)].reshape(-1, len(labels))
-    rows = counts.max(axis=0)  # at least; a row may give one label in several columns
-    for code in np.flatnonzero((rows < LEAST_ROWS) & (counts.sum(axis=0) >= LEAST_ROWS)):
-        given = np.flatnonzero((codes == code) & own[columns])
-        rows[code] = len(np.unique(np.searchsorted(pointers, given, "right")))
-    rare = (rows > 0) & (rows < LEAST_ROWS)
-    numbers = np.cumsum(rare).tolist()
-    return [f"(rare {numbers[k]})" if rare[k] else label for k, label in enumerate(labels)]
+def shown_labels(evaluation: Results, place: int) -> tuple[Any, ...]:
+    """Return a column's labels as a model without rows has them: rare ones may name a person."""
+    with warnings.catch_warnings(action="ignore"):  # the warning is about model files
+        state = without_rare_labels(evaluation.completer._fit)
+    return state.columns.scales[int(state.layout.column_scale[place])].labels
 
 
 def busiest_columns(cells: Cells, most: int) -> Array:
