@@ -12,7 +12,6 @@ from catmc.data.frames import Frame, as_frame
 from catmc.errors import InputError
 from catmc.estimators import numeric, saving
 from catmc.estimators.drawing import Sampler
-from catmc.estimators.numbers import NumberPredictor
 from catmc.estimators.ranking import Ranker
 from catmc.estimators.state import Columns
 from catmc.estimators.surprises import SurpriseFinder
@@ -32,9 +31,7 @@ SETTINGS = ("numbers", "groups", "time", "weights")  # of a schema, which calls 
 _MOST_LONG_COLUMNS = 10  # a wider table is not read twice to see if it is long data
 
 
-class BaseCompleter(
-    NumberPredictor, TableFiller, Ranker, Updater, SurpriseFinder, Sampler, TraitReader
-):
+class BaseCompleter(SurpriseFinder, TableFiller, Ranker, Updater, Sampler, TraitReader):
     """Reading, fitting and saving. Each of the bases adds one kind of question."""
 
     def read(
@@ -144,7 +141,7 @@ class BaseCompleter(
         else:
             ties = Ties.of(table) if self._uses_numeric() else None
             free, tied = (table, None) if ties is None else ties.split(table)
-            edges = numeric.bin_edges(free) if self._uses_numeric() else ()
+            edges = numeric.bin_edges(free, groups=True) if self._uses_numeric() else ()
             dataset = replace(numeric.dataset_of(free, edges), tied=tied)
             if isinstance(free, FreeTable):  # any columns after its variables are tied to none
                 others = np.arange(len(free.ties), dataset.cells.shape[1])

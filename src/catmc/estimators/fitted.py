@@ -12,6 +12,7 @@ from catmc.data import splitting
 from catmc.data.dataset import Dataset
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
+from catmc.estimators import numeric
 from catmc.estimators.state import Columns, FittedState
 from catmc.methods.base import Model
 from catmc.methods.calibration import HeldOut
@@ -195,7 +196,10 @@ class Fitted(ABC):
             Monitor(progress, self.max_time).listening() as monitor,
         ):
             model, report, validation = solution = self._solve(data, start, pool, monitor)
-            numbers = None if data.numbers is None else NumberModel.fit(data, solution, pool)
+            numbers, seed = None, seed_of(self.random_state)
+            if data.numbers is not None:
+                wanted = numeric.filled_columns(columns.schema, data.numbers.shape[1])
+                numbers = NumberModel.fit(data, solution, pool, wanted, seed, monitor)
         store, counts = RowStore(Rows(ids, data, model)), data.cells.category_counts()
         state = FittedState.of(columns, store, counts, report, validation)
         self._state = replace(state, numbers=numbers)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from catmc.data import splitting
-from catmc.estimators.fitted import Fitted
+from catmc.estimators.numbers import NumberPredictor
 from catmc.estimators.predictions import Predictions
 from catmc.estimators.state import FittedState
 from catmc.methods.rows import Rows
@@ -23,13 +23,14 @@ class _Surprise(NamedTuple):
     likeliest_probability: float | None
 
 
-class SurpriseFinder(Fitted):
+class SurpriseFinder(NumberPredictor):
     """The method that looks for entry errors."""
 
     def surprises(self, n: int = 20, folds: int = 5) -> Any:
         """Return the least probable observed cells, each scored by a fit that did not see it.
 
-        Cells that break a relation between columns come first, with probability 0.
+        Cells that break a relation between columns come first, with probability 0. For a number,
+        `probability` is that of a value at least as far out, and `likeliest` is the median.
 
         Parameters
         ----------
@@ -76,7 +77,9 @@ class SurpriseFinder(Fitted):
             best[worst].tolist(),
             strict=True,
         )
-        lines = [*_rule_breaks(state, fitted), *(_Surprise(*line) for line in listed)][:n]
+        numbers = (_Surprise(*line, None) for line in self._surprising_numbers(n, folds))
+        ranked = sorted([*map(_Surprise._make, listed), *numbers], key=lambda one: one.probability)
+        lines = [*_rule_breaks(state, fitted), *ranked][:n]
         return _as_table(lines, fitted.ids.ids)
 
 

@@ -11,7 +11,7 @@ from catmc.data.dataset import Dataset
 from catmc.data.features import recode
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
-from catmc.estimators import ties
+from catmc.estimators import numeric, ties
 from catmc.estimators.cells import predict_at
 from catmc.estimators.fitted import Fitted
 from catmc.estimators.state import FittedState
@@ -222,7 +222,7 @@ class TableFiller(Fitted):
         Returns
         -------
         float
-            In nats. Higher is better.
+            In nats. Higher is better. A number counts by the probability of its quantile level.
 
         Examples
         --------
@@ -237,7 +237,8 @@ class TableFiller(Fitted):
         data = _with_features(state, data, reading.observations.rows, None)
         rows, columns, truth = data.cells.triples()
         folds = splitting.random_folds(len(rows), _SCORE_FOLDS, np.random.default_rng(0))
-        folds[columns >= len(state.columns.ids)] = -1
+        filled = numeric.filled_columns(state.columns.schema, len(state.columns.edges))
+        folds[~np.pad(filled, (len(state.columns.ids), 0), constant_values=True)[columns]] = -1
         if folds.max(initial=-1) < 0:
             raise InputError("The table has no observed cells to score.")
         losses = []
@@ -299,12 +300,12 @@ def _with_tied(
             >= least
         )
     keep = state.columns.ties.behind_open_gates(table, cells, keep)
-    own, numeric = keep & (variables < count), keep & (variables >= count)
+    own, is_number = keep & (variables < count), keep & (variables >= count)
     categories = _category_fills(
         state, rows[own], variables[own], values[own], rule, 0.0, level is not None, pool
     )
     numbers = _number_fills(
-        state, rows[numeric], variables[numeric] - count, values[numeric], rule, level, pool
+        state, rows[is_number], variables[is_number] - count, values[is_number], rule, level, pool
     )
     both = Fills(*map(np.concatenate, zip(found.categories, categories, strict=True)))
     order = np.lexsort((both.columns, both.rows)) if level is not None else slice(None)

@@ -1,5 +1,6 @@
 """Predictions that obey the relations between a table's columns."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,7 +41,10 @@ def predict_numbers(state: FittedState, rows: Array, column: int, pool: Pool) ->
     found = _distribution(state, rows, variable, pool, observed_too=True)[1]
     order = np.argsort(found.support, axis=1, kind="stable")
     support, probabilities = (np.take_along_axis(part, order, 1) for part in found)
-    return NumberPredictions(support, probabilities, ties.grids[column])
+    if variable in ties.computed:
+        return NumberPredictions(support, probabilities, ties.grids[column])
+    own = _model_numbers(state, rows[:0], column, pool)  # for its calibration
+    return replace(own, support=support, probabilities=probabilities)
 
 
 def tied_fills(state: FittedState, table: EncodedTable, rule: Rule, pool: Pool) -> CellValues:

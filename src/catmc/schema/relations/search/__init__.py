@@ -38,7 +38,8 @@ def with_relations(table: EncodedTable) -> EncodedTable:
     entries = tuple(_completed(entry, table, variables) for entry in schema.relations)
     found = _Found(replace(schema, relations=entries), variables)
     if schema.find_relations:
-        with open_pool(1):  # which holds BLAS to one thread, so that results repeat
+        # A pool holds BLAS to one thread, so that results repeat. Huge values overflow harmlessly.
+        with open_pool(1), np.errstate(over="ignore", invalid="ignore"):
             for sample, groups in _samples(table, variables):
                 found.search(table, sample, groups)
     specs = {
