@@ -68,9 +68,7 @@ def accumulate(
     shared = cells, by_row, start, stop, own, others, links, sums, gradients, batch
     kinds, loss = _kinds(links), 0.0
     if kinds != [UNORDERED]:
-        loss += _accumulate_ordered(
-            *shared, styles, links.steepness if CUMULATIVE in kinds else None
-        )
+        loss += _accumulate_ordered(*shared, styles, _steepness(links, kinds))
     if UNORDERED in kinds:
         loss += _accumulate_unordered(*shared)
     return loss
@@ -79,6 +77,11 @@ def accumulate(
 def _kinds(links: PackedLinks) -> list[int]:
     listed = links.kinds.astype(np.uint8).tobytes()  # far quicker to search than an array
     return [kind for kind in (MULTINOMIAL, CUMULATIVE, UNORDERED) if kind in listed]
+
+
+def _steepness(links: PackedLinks, kinds: list[int]) -> float | None:
+    """Return None if no link is cumulative, for which Numba leaves that link out of a kernel."""
+    return links.steepness if CUMULATIVE in kinds else None
 
 
 @bare_kernel
@@ -96,7 +99,6 @@ def _accumulate_ordered(
     styles: Array,
     steepness: float | None,
 ) -> float:
-    """Without a `steepness`, Numba leaves the cumulative link out."""
     fields, planes, sources = batch.cells, batch.planes, batch.sources
     loss, written = 0.0, index(0)
     for owner in range(start, stop):
@@ -271,11 +273,12 @@ def predict(
     """Write each cell's probabilities into the zeroed `out`. Column -1 is the last."""
     batch = batches.empty_batch(width)
     shared = row_of, column_of, rows, columns, links, out, batch
-    for kind in _kinds(links):
+    kinds = _kinds(links)
+    for kind in kinds:
         if kind == UNORDERED:
             _predict_unordered(*shared)
         else:
-            _predict_ordered(*shared, styles, links.steepness if kind == CUMULATIVE else None)
+            _predict_ordered(*shared, styles, kind, _steepness(links, kinds))
 
 
 @bare_kernel
@@ -288,11 +291,10 @@ def _predict_ordered(
     out: Array,
     batch: Batch,
     styles: Array,
+    kind: int,
     steepness: float | None,
 ) -> None:
-    """Predict the cumulative link's cells, or without a `steepness` the multinomial link's."""
     fields, planes, cell = batch.cells, batch.planes, index(0)
-    kind = MULTINOMIAL if steepness is None else CUMULATIVE
     while cell < len(row_of):
         count = levels = index(0)
         while cell < len(row_of) and count < WIDTH:
@@ -313,10 +315,10 @@ def _predict_ordered(
             row, group = row_of[batch.sources[lane]], links.groups[batch.columns[lane]]
             for k in range(levels if group >= 0 else 0):
                 planes[k, np.uint64(LOGITS + lane)] += styles[row, group, k]
-        if steepness is None:
-            ordered.predict_multinomial(fields, planes, levels)
-        else:
+        if steepness is not None and kind == CUMULATIVE:
             ordered.predict_cumulative(fields, planes, levels, steepness)
+        else:
+            ordered.predict_multinomial(fields, planes, levels)
         _write(batch, count, levels, out)
 
 
