@@ -211,7 +211,7 @@ def _variables(state: FittedState) -> tuple[Vocabulary, list[Sequence[Any]]]:
     labels: list[Sequence[Any]] = [columns.scales[scale].labels for scale in scales]
     if columns.schema is None or not columns.edges:
         return columns.ids, labels
-    for edges in columns.edges:
+    for edges in columns.edges[: len(columns.schema.variables) - len(scales)]:
         labels.append([*(f"up to {edge:.4g}" for edge in edges), f"over {edges[-1]:.4g}"])
     return Vocabulary(columns.schema.variables), labels
 
@@ -232,7 +232,7 @@ def _items(state: FittedState) -> Array:
     if schema is None:
         return places
     roles = [name for name in (schema.weights, schema.time) if name is not False]
-    return places[[name not in roles for name in schema.variables[: len(places)]]]
+    return np.flatnonzero([name not in roles for name in schema.variables[: len(places)]])
 
 
 def _weights(state: FittedState, data: Dataset) -> Array | None:

@@ -65,11 +65,13 @@ def check_report_extra() -> None:
 
 def _write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
     jinja2, style = require("jinja2", "report"), require("matplotlib.style", "report")
-    observations, found = observations_of(evaluation.data), _factors(evaluation)
+    observations = observations_of(evaluation.data)
+    found = _factors(evaluation) if evaluation.columns else None
     with atomic_path(path) as scratch:
         with style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            pictures = _pictures(evaluation) | ({} if found is None else _traits(evaluation, found))
+            pictures = _pictures(evaluation) if evaluation.columns else {}
+            pictures |= {} if found is None else _traits(evaluation, found)
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters |= {
             "count": "{:,}".format,
