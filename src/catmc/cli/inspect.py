@@ -30,15 +30,22 @@ def inspect(
         from catmc.files.long import LongData
         from catmc.schema import Schema
         from catmc.schema.accounts import accounts
+        from catmc.schema.relations import describe_relations, with_relations
         from catmc.schema.toml import to_toml
 
         data = source.load(need_cells=False)
         tell(*describe_file(data))
         content = data.content
+        if not isinstance(content, LongData):
+            content = with_relations(content)
         every = [content.account] if isinstance(content, LongData) else list(accounts(content))
         if write_schema != "-":
             labels = {account.name: account.labels for account in every}
             lines = [line for account in every for line in _describe(account, labels)]
+            if not isinstance(content, LongData) and (
+                relations := describe_relations(content, data.document.lines)
+            ):
+                lines += ["Relations:", *(f"    {one}" for one in relations)]
             print(printable("\n".join(lines)))
         tell(*describe_hints(every))
         if write_schema is not None:

@@ -65,9 +65,11 @@ class Column:
         return [self.values[code] for code in codes.tolist()]
 
     @classmethod
-    def tallied(cls, distinct: list[Any], counts: Array, ordered: bool | None) -> "Column":
+    def tallied(
+        cls, distinct: list[Any], counts: Array, ordered: bool | None, notes: Notes | None = None
+    ) -> "Column":
         """A column of which only the distinct values and their counts are known."""
-        column = cls(distinct, np.arange(len(distinct)), ordered)
+        column = cls(distinct, np.arange(len(distinct)), ordered, notes or Notes())
         vars(column)["counts"] = counts
         return column
 

@@ -57,7 +57,7 @@ def accounts(reading: EncodedTable) -> Iterator[Account]:
             index += 1
         elif spec.kind == "numeric":
             states = numeric_states[name]
-            codes = np.unique(column.codes[(states < 0) & (states != CellStatus.SKIP_CODE)])
+            codes = np.unique(column.codes[(states < 0) & (states != CellStatus.SKIP_CODE.value)])
             markers = [label_of(one) for one in column.take(codes) if not words.is_blank(one)]
             yield _account(name, spec, column, states, [], markers)
         else:

@@ -154,6 +154,9 @@ class _Group(NamedTuple):
 def _belongs(group: _Group, wider: _Group, own: dict[int, frozenset[Any]]) -> bool:
     """Whether these columns are on the wider scale, though they never show some of its levels."""
     size, members, others = len(group.keys), group.members, wider.members
+    proven = len(members) > 1 and group.counts.total() >= 10 * size
+    if len(others) == 1 and (proven or _has_gap(wider.keys)):
+        return False  # one count that reaches 8 adds no points to a battery of 1-5
     share = sum(wider.counts[key] for key in group.keys) / max(1, wider.counts.total())
     cells = group.counts.total() / len(members)
     # Too few cells to show every level. Half of them count, as columns differ in their shares.
@@ -170,3 +173,8 @@ def _belongs(group: _Group, wider: _Group, own: dict[int, frozenset[Any]]) -> bo
     if all(isinstance(key, str) for key in group.keys):
         return len(others) > 1
     return len(others) > len(members) and 2 * beside >= len(members)
+
+
+def _has_gap(keys: frozenset[Any]) -> bool:
+    """Whether whole numbers skip some between their ends."""
+    return all(isinstance(key, int) for key in keys) and max(keys) - min(keys) >= len(keys)

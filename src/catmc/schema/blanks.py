@@ -16,9 +16,13 @@ class Blanks:
         self._by_row = np.packbits(np.ascontiguousarray(by_column.T), axis=1)
 
     def screen(self, groups: Array) -> Array:
-        """Return the columns that are blank throughout any one of some (groups, rows)."""
-        found = np.bitwise_or.reduce(np.bitwise_and.reduce(self._by_row[groups], axis=1), axis=0)
-        return np.flatnonzero(np.unpackbits(found)) if found.any() else groups[0, :0]
+        """Return (sets, columns), true where a column is blank throughout any group of a set.
+
+        `groups` is (sets, groups, rows).
+        """
+        blank = np.bitwise_and.reduce(self._by_row[groups.transpose(2, 1, 0)], axis=0)
+        packed = np.bitwise_or.reduce(blank, axis=0)
+        return np.unpackbits(packed, axis=1, count=len(self.by_column)).view(bool)
 
     def among(self, columns: Array, rows: Array) -> Array:
         """Return the blanks of each of these columns among the rows that a mask marks."""

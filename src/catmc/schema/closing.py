@@ -15,7 +15,9 @@ _VIOLATIONS = 0.02
 # The same after "No" or 0, where hardly any open row is blank, so that no blank is a plain hole.
 _MOST_VIOLATIONS = 0.1
 _COMPLETE = 0.995
-_GROUPS, _GROUP = 6, 8  # a column is looked at if it is blank in a whole group of sampled rows
+# A column is looked at if it is blank in one of six groups of eight rows, at these places among a
+# code's rows. So a few answers there do not hide it.
+_SAMPLE = (np.arange(48).reshape(8, 6).T + 0.5) / 48
 _END = 512  # the rows at the end of a range that are looked at before all are sorted
 _STEP = 30  # the rows past a threshold that must show a step
 
@@ -45,33 +47,29 @@ def closing_codes(codes: Array, no: Array, blanks: Blanks, limit: float) -> Iter
     `limit` is the log probability under which chance is ruled out.
     """
     order = np.argsort(codes, kind="stable")
-    starts = np.searchsorted(codes[order], np.arange(len(no) + 1, dtype=codes.dtype)).tolist()
+    starts = np.searchsorted(codes, np.arange(len(no) + 1, dtype=codes.dtype), sorter=order)
+    sizes, total = starts[1:] - starts[:-1], len(codes) - starts[0]
+    common = np.flatnonzero(sizes >= _FEWEST_ROWS)
+    sample = starts[common, None, None] + (sizes[common, None, None] * _SAMPLE).astype(np.intp)
+    screened = blanks.screen(order[sample])
+    if not screened.any():
+        return
+    columns = np.flatnonzero(screened.any(axis=0))
+    known = blanks.among(columns, codes >= 0)
+    at_best = blanks.log_chance(
+        sizes[common, None], 0, np.maximum(known, sizes[common, None]), total
+    )
     suspects: set[int] = set()
-    for code in range(len(no)):
-        rows = order[starts[code] : starts[code + 1]]
-        if len(rows) >= _FEWEST_ROWS and len(columns := _screen(rows, blanks)):
-            inside, known = blanks.among(columns, codes == code), blanks.among(columns, codes >= 0)
-            total = len(codes) - starts[0]
-            chance = blanks.log_chance(len(rows), len(rows) - inside, known, total)
-            few = len(rows) - inside <= _MOST_VIOLATIONS * len(rows)
-            suspects.update(columns[few & (chance < limit)].tolist())
-    sizes = np.diff(starts)
+    for code, possible in zip(common, screened[:, columns] & (at_best < limit), strict=True):
+        if possible.any():
+            answers = sizes[code] - blanks.among(columns[possible], codes == int(code))
+            chance = blanks.log_chance(sizes[code], answers, known[possible], total)
+            few = answers <= _MOST_VIOLATIONS * sizes[code]
+            suspects.update(columns[possible][few & (chance < limit)].tolist())
     for column in sorted(suspects):
         answers = np.bincount(codes[~blanks.by_column[column] & (codes >= 0)], minlength=len(no))
         if found := _closing(column, sizes, answers, no, blanks, limit):
             yield found
-
-
-def _screen(rows: Array, blanks: Blanks) -> Array:
-    """Return the columns that are blank in most of a sample of the rows."""
-    size = _GROUPS * _GROUP
-    if len(rows) < size:
-        return blanks.screen(rows[None])
-    sample = rows[:: len(rows) // size][:size]
-    columns = blanks.screen(sample.reshape(_GROUPS, _GROUP))
-    if not len(columns):
-        return columns
-    return np.asarray(columns[blanks.by_column[columns[:, None], sample].mean(axis=1) > 0.7])
 
 
 def _closing(
@@ -103,7 +101,7 @@ def closing_thresholds(values: Array, blanks: Blanks, limit: float) -> Iterator[
     end = min(total, _END)
     lowest = np.argpartition(values, end - 1)[:end]
     lowest = lowest[np.argsort(values[lowest], kind="stable")]
-    columns = blanks.screen(lowest[: 4 * _FEWEST_ROWS].reshape(4, -1))
+    columns = np.flatnonzero(blanks.screen(lowest[: 4 * _FEWEST_ROWS].reshape(1, 4, -1)))
     if not len(columns):
         return
     rates = 1 - blanks.among(columns, known) / total

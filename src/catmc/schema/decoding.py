@@ -27,6 +27,10 @@ class CellStatus(IntEnum):
     EMPTY_ROW = -8  # in a file's row that has no answer at all
 
 
+# For comparing with arrays: NumPy widens a whole array to 64 bits to meet a member of an enum.
+HOLE, UNDECIDED = int(CellStatus.HOLE), int(CellStatus.UNDECIDED)
+
+
 def states_of(column: Column, spec: ColumnSchema) -> list[int]:
     """The category code or the `CellStatus` of each distinct value."""
     labels = spec.categories or ()
@@ -83,6 +87,8 @@ def numbers_of(column: Column, spec: ColumnSchema) -> Array:
         return np.array([not words.is_hole(value) for value in column.values], float)[column.codes]
     if column.many and isinstance(column.distinct, pa.Array):
         numbers = _cast(column.distinct, words.uses_decimal_comma(column.sample))
+    elif (plain := words.plain_numbers(column.values)) is not None:
+        numbers = plain
     else:
         numbers = np.array(words.amounts(column.values), float)
     codes = [words.number(code) for code in spec.missing + spec.skip]

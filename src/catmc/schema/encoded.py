@@ -10,7 +10,7 @@ import numpy as np
 from catmc.data.frames import Change, Column, Frame
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
-from catmc.schema.decoding import CellStatus, spellings_of
+from catmc.schema.decoding import HOLE, CellStatus, spellings_of
 from catmc.schema.gates import Decoded, mark_follow_ups
 from catmc.schema.numbers import spell_numbers
 from catmc.schema.observations import Observations
@@ -50,7 +50,7 @@ class EncodedTable:
         return self._holes(self.numeric_states, self.numeric_names)
 
     def _holes(self, states: Array, names: Sequence[Any]) -> Array:
-        holes = states == CellStatus.HOLE
+        holes = states == HOLE
         holes[[not self.schema[name].is_filled for name in names]] = False
         return np.ascontiguousarray(holes.T)
 
@@ -60,7 +60,7 @@ class EncodedTable:
             return self
         states, numeric_states = self.states.copy(), self.numeric_states.copy()
         for cells in (states, numeric_states):
-            cells[cells == CellStatus.EMPTY_ROW] = CellStatus.HOLE
+            cells[cells == CellStatus.EMPTY_ROW.value] = CellStatus.HOLE
         table = replace(
             self, states=states, numeric_states=numeric_states, empty_rows=self.empty_rows[:0]
         )

@@ -14,7 +14,7 @@ from catmc.schema import designs, words
 from catmc.schema.blanks import Blanks
 from catmc.schema.closing import Closing, closing_codes, closing_thresholds
 from catmc.schema.conditions import Condition, chosen_options
-from catmc.schema.decoding import CellStatus
+from catmc.schema.decoding import HOLE
 from catmc.schema.gates import Decoded
 from catmc.schema.spec import ColumnSchema
 
@@ -46,7 +46,7 @@ def with_follow_ups(specs: Specs, table: Decoded, stated: Specs) -> dict[Any, Co
         if specs[name].skip_when is None
         and specs[name].is_filled
         and "" not in specs[name].missing
-        and ((states == CellStatus.HOLE).any() or "" in specs[name].skip)
+        and ((states == HOLE).any() or "" in specs[name].skip)
     ]
     if not names or len(table.states) > MOST_COLUMNS:
         return {}
@@ -75,7 +75,7 @@ def with_follow_ups(specs: Specs, table: Decoded, stated: Specs) -> dict[Any, Co
 
 
 def _has_holes(table: Decoded, name: Any, spec: ColumnSchema, before: ColumnSchema) -> bool:
-    return spec.skip != before.skip or bool((table.states[name] == CellStatus.HOLE).any())
+    return spec.skip != before.skip or bool((table.states[name] == HOLE).any())
 
 
 def _unanswered(table: Decoded, name: Any, stated: ColumnSchema) -> Array:

@@ -12,7 +12,7 @@ from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema import words
 from catmc.schema.conditions import OPERATORS, Condition, chosen_options, comparisons, option_key
-from catmc.schema.decoding import CellStatus
+from catmc.schema.decoding import HOLE, UNDECIDED, CellStatus
 from catmc.schema.spec import ColumnSchema, Schema, suggest
 
 Closes = Callable[[Array], Array]
@@ -75,7 +75,7 @@ def mark_follow_ups(schema: Schema, table: Decoded) -> None:
 
 
 def _is_open(states: Array) -> Array:
-    return np.asarray((states == CellStatus.HOLE) | (states == CellStatus.UNDECIDED))
+    return np.asarray((states == HOLE) | (states == UNDECIDED))
 
 
 def _close(states: Array, closed: Array) -> None:

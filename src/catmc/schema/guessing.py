@@ -17,6 +17,7 @@ from catmc.schema.levels import (
     answer_a_question,
     are_amounts,
     cell_count,
+    condensed,
     label_of,
     levels_of,
     with_declared_codes,
@@ -61,6 +62,10 @@ def guess(
     if stated.kind is not None and not stated.is_category and stated.kind != "numeric":
         return Draft(replace(stated, categories=None))
     markers = markers or Markers([column])
+    if not (categories or stated.is_category) and (short := condensed(column)) is not column:
+        draft = guess(name, short, stated, markers=markers)
+        if draft.spec.kind == "numeric":
+            return draft
     spec = _with_dashes(with_declared_codes(column, stated), markers.dashes(column))
     answers = markers.answers(column)
     levels, reasons, blanks = levels_of(column, spec, answers)

@@ -147,7 +147,10 @@ def unrepeated_kind(name: str, texts: Sequence[str], counts: Sequence[int]) -> s
 
 def are_zero_padded(spellings: Sequence[Any]) -> bool:
     """Whether whole numbers are written with leading zeros, as codes are."""
-    padded = any(isinstance(one, str) and re.match(r"0\d{3}", one) for one in spellings)
+    padded = any(
+        isinstance(one, str) and one[:1] == "0" and one[:4].isdigit() and len(one) > 3
+        for one in spellings
+    )
     return padded and all(str(one).strip().isdigit() for one in spellings)
 
 

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from catmc.data.frames import Column
 from catmc.schema import non_answers, words
 from catmc.schema.order import known_order
@@ -11,6 +13,7 @@ from catmc.schema.spec import ColumnSchema
 
 # More distinct numbers than this are too many for the points of a scale.
 MOST_ORDINAL_NUMBERS = 20
+_END = 60  # the values that are kept at each end of a long range
 
 
 @dataclass
@@ -24,6 +27,26 @@ class Level:
 
 
 Levels = dict[Any, Level]  # by key; see `words.key`
+
+
+def condensed(column: Column) -> Column:
+    """Return a column of many measurements with just its words and the ends of its range.
+
+    The rules look at no more, and one value in the middle takes the count of all the others.
+    Whole numbers that never repeat may be ids, so they stay as they are.
+    """
+    if column.ordered is not None or column.notes.labels or column.notes.measure == "ordinal":
+        return column
+    if column.notes.missing or (numbers := words.plain_numbers(column.sample)) is None:
+        return column
+    counts, known = column.counts[: len(numbers)], np.isfinite(numbers)
+    order = np.flatnonzero(known)[np.argsort(numbers[known])]
+    if len(order) < 3 * _END or (counts[known].max() == 1 and not (numbers[known] % 1).any()):
+        return column
+    middle = order[_END:-_END]
+    kept = np.sort(np.concatenate([np.flatnonzero(~known), order[:_END], order[-_END:]]))
+    values = [column.sample[place] for place in [*kept.tolist(), middle[len(middle) // 2]]]
+    return Column.tallied(values, np.append(counts[kept], counts[middle].sum()), None, column.notes)
 
 
 def with_declared_codes(column: Column, stated: ColumnSchema) -> ColumnSchema:
@@ -83,7 +106,11 @@ def levels_of(
     for value, key, count in zip(values, keys, column.counts[: len(keys)].tolist(), strict=True):
         if value in listed:
             pass
-        elif words.is_hole(value) and not (column.ordered is not None and value == "NA"):
+        elif (
+            isinstance(key, str)
+            and words.is_hole(value)
+            and (value != "NA" or column.ordered is None)
+        ):
             blanks += count
             continue
         elif coded and words.key(value) in coded:

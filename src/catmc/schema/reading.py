@@ -14,7 +14,13 @@ from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema import bookkeeping
 from catmc.schema.across import settle
-from catmc.schema.decoding import CellStatus, numbers_of, refuse_unlisted, states_of
+from catmc.schema.decoding import (
+    HOLE,
+    CellStatus,
+    numbers_of,
+    refuse_unlisted,
+    states_of,
+)
 from catmc.schema.encoded import EncodedTable
 from catmc.schema.follow_ups import with_follow_ups
 from catmc.schema.gates import mark_follow_ups
@@ -161,7 +167,7 @@ def _encode(
 
 def _mark_locked(column: Column, cells: Array) -> None:
     if (locked := column.notes.locked) is not None:
-        cells[locked[cells[locked] == CellStatus.HOLE]] = CellStatus.FORMULA
+        cells[locked[cells[locked] == HOLE]] = CellStatus.FORMULA
 
 
 def _scales(specs: Sequence[ColumnSchema]) -> tuple[tuple[Scale, ...], Array]:
@@ -212,6 +218,6 @@ def _mark_empty_rows(table: EncodedTable) -> Array:
     rows = np.flatnonzero(~answered)
     for states, used in parts:
         cells = states[:, rows]
-        cells[(cells == CellStatus.HOLE) & used[:, None]] = CellStatus.EMPTY_ROW
+        cells[(cells == HOLE) & used[:, None]] = CellStatus.EMPTY_ROW
         states[:, rows] = cells
     return rows

@@ -19,7 +19,7 @@ _GUIDE = f"""\
 # missing     codes that are holes, and are filled
 # skip        codes that stay as they are; "" stands for a blank cell
 # fill        false keeps the column's holes, while its answers still inform the fit. A column
-#             of kind "numeric" is filled only with fill = true.
+#             of kind "numeric" is filled only if this is true.
 # skip_when   answers to other columns after which this one is not asked, as a list or as a
 #             comparison such as "< 16"; {{}} for none
 """

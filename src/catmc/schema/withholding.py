@@ -10,7 +10,7 @@ import numpy as np
 
 from catmc.data.frames import Column
 from catmc.schema import bookkeeping
-from catmc.schema.decoding import CellStatus
+from catmc.schema.decoding import HOLE
 from catmc.schema.gates import Decoded
 from catmc.schema.spec import ColumnSchema, Schema
 
@@ -49,7 +49,7 @@ def almost_empty(
     In a sparse matrix, the other columns on the same scale make up for them.
     """
     counts = {
-        name: (int(np.count_nonzero(states >= 0)), int(np.count_nonzero(states == CellStatus.HOLE)))
+        name: (int(np.count_nonzero(states >= 0)), int(np.count_nonzero(states == HOLE)))
         for name, states in table.states.items()
         if schema[name].is_filled
     }

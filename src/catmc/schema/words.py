@@ -8,6 +8,9 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+from catmc.runtime.jit import Array
 from catmc.schema.languages import pattern, plain
 from catmc.schema.non_answers import is_reason
 
@@ -21,6 +24,8 @@ _GROUPED = {
     True: re.compile(r"[+-]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?", re.ASCII),
 }
 _DECIMAL_COMMA = re.compile(r"[$€£ ]*[+-]?(?:[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+)[$€£%\s]*")
+_EXPONENT = re.compile(r"[eE]\d")
+_MANY_VALUES, _FEW_WORDS = 200, 10
 _SHORT_CODE = re.compile(r"[^\W\d_]{1,2}|(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 _SHORT_WORDS = {"no", "ok", "ja", "si", "sí", "y", "n", "m", "f", "t", "x"}
 _PUNCTUATION = str.maketrans("\u2018\u2019\u2013\u2014\u2212", "''---", "\u200b\ufeff")
@@ -98,6 +103,28 @@ def amounts(values: Sequence[Any]) -> list[Number | None]:
     bare = [re.sub(AMOUNT_SIGNS, "", one) if isinstance(one, str) else one for one in values]
     decimal_comma = uses_decimal_comma(bare)
     return [number(one, decimal_comma) for one in bare]
+
+
+def plain_numbers(values: Sequence[Any]) -> Array | None:
+    """Many values as floats, with NaN for a few words, if all numbers are written plainly.
+
+    This is `amounts` for the usual column, at a tenth of the cost.
+    """
+    if len(values) < _MANY_VALUES:
+        return None
+    texts = "".join([value for value in values if isinstance(value, str)])
+    if not texts.isascii() or "," in texts or "_" in texts or _EXPONENT.search(texts):
+        return None
+    numbers, odd = [], 0
+    for value in values:
+        try:
+            numbers.append(float(value))
+        except (TypeError, ValueError, OverflowError):
+            odd += 1
+            if odd > _FEW_WORDS or any(map(str.isdigit, str(value))):
+                return None
+            numbers.append(math.nan)
+    return np.array(numbers)
 
 
 def case_matters(values: Iterable[Any]) -> bool:
