@@ -58,7 +58,7 @@ def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...]) -> Array:
     if size < _SMALL:
         return allocate(shape, np.float32)
     spare = allocate(size + WIDTH, np.float32)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(spare))  # `spare.ctypes` is slow
+    address = ctypes.addressof(ctypes.c_char.from_buffer(spare.data))  # `.ctypes` is slow
     first = -address % (4 * WIDTH) // 4
     return spare[first : first + size].reshape(shape)
 
