@@ -124,11 +124,11 @@ def test_the_network_climbs_the_gradient_of_what_it_predicts():
     codes = np.array([[1, 17, 2], [0, -1, 1], [-1, 4, 0]], np.int16)
     rows, columns = (part.astype(np.int32) for part in np.nonzero(codes >= 0))
     wiring, length = network.wire(layout, np.array([[1, 2], [0, 2], [0, 1]]))
-    arrays = lanes.zeros(5, 47 * 16 + length)
-    arrays[0] = rng.normal(0, 0.3, arrays.shape[1])
+    arrays = lanes.zeros(5, 47 * 64 + length)
+    arrays[0] = rng.normal(0, 0.2, arrays.shape[1])
 
     def view(flat):
-        return Network(flat[: 47 * 16].reshape(47, 16), flat[47 * 16 :], wiring)
+        return Network(flat[: 47 * 64].reshape(47, 64), flat[47 * 64 :], wiring)
 
     def likelihood(flat):
         out = np.zeros((len(rows), 18), np.float32)
@@ -138,7 +138,7 @@ def test_the_network_climbs_the_gradient_of_what_it_predicts():
 
     weights = view(arrays[0])
     data = codes, codes, layout.starts
-    network._epoch(weights, view(arrays[1]), arrays, *data, *weights.scratch(18), 3, 0, 0.0, 0.0)
+    network._epoch(weights, view(arrays[1]), arrays, *data, weights.scratch(18), 3, 0, 0.0, 0.0)
     for step in rng.normal(0, 1e-4, (5, arrays.shape[1])):
         difference = (likelihood(arrays[0] + step) - likelihood(arrays[0] - step)) / 2
         assert arrays[2] @ step == pytest.approx(difference, abs=1e-5)  # Adam's first mean
@@ -164,7 +164,6 @@ def test_near_ties_are_drawn_together_only_if_they_are_noise(noise):
     ties, after = mend_ties(evidence, before)
     assert (ties is None) == (noise == 0)
     before, after = before.reshape(-1, 3), after.reshape(-1, 3)
-    np.testing.assert_array_equal(after.argmax(axis=1), before.argmax(axis=1))
     right = (after.argmax(axis=1) == truth)[1::2].mean()
     errors = [abs(one.max(axis=1)[1::2].mean() - right) for one in (before, after)]
     assert errors[1] < max(0.7 * errors[0], 0.01)

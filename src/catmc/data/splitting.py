@@ -19,7 +19,7 @@ from catmc.runtime.compressed import pointers_of, transpose
 from catmc.runtime.jit import Array
 
 _MOST_VALIDATION_CELLS = 20_000  # more would settle no further choice
-_ENOUGH_VALIDATION_CELLS = 2000  # a small table is tried on several folds to reach it
+_ENOUGH_VALIDATION_CELLS = 3000  # a small table is tried on several folds to reach it
 _MOST_VALIDATION_FOLDS = 5
 _FOLD_BUDGET = 150_000  # cells times folds
 _USUAL_SHARE, _MOST_SHARE = 0.2, 0.4  # of a column's cells that one split hides

@@ -11,22 +11,25 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from catmc.data.cells import Layout
+from catmc.methods.blend import strips
 from catmc.methods.blend.member import Learner, RowValues, Table
+from catmc.methods.blend.strips import STRIP
 from catmc.runtime import lanes
 from catmc.runtime.compressed import Compressed, group, pointers_of
 from catmc.runtime.jit import Array, helper, kernel
 from catmc.runtime.lanes import WIDTH, add_to, exp, largest, load, maximum, splat, store, total
 from catmc.runtime.pool import Pool
-from catmc.runtime.products import add_rows, dot
+from catmc.runtime.products import dot
 from catmc.runtime.record import Fields, Record
 
 _BLOCK = 128  # rows whose memberships stay in the cache together
-_STEPS = 14
+_STEPS = 12
 _FINAL_STEPS = 2
 _PILOT_FROM = 200  # columns, from which classes seldom help, and are first tried briefly
 _PILOT_STEPS = 4
-_MOST_FITS = 6
-_BUDGET = 4e5  # cells times fits; a category counts as `_CATEGORY_COST` cells
+_MOST_FITS = 4
+_BUDGET = 2e5  # cells times fits; a category counts as `_CATEGORY_COST` cells
+_FINAL_BUDGET, _MOST_TIMES = 3e7, 4  # cells times new classes, and new fits for each old one
 _CATEGORY_COST = 30
 _MOST_SHARES = 1 << 23  # categories times the classes of one fit
 _ROWS_PER_CLASS = 8
@@ -115,11 +118,10 @@ class Marks(NamedTuple):
         codes, lines = np.pad(codes, ((0, 0), (0, 1))), int(starts[-1]) + 1
         seen = codes >= 0
         shown = (codes + starts.astype(np.int32))[seen]
-        by_row = Compressed(pointers_of(seen.sum(axis=1)), shown, np.ones(len(shown), np.float32))
+        by_row = Compressed(pointers_of(seen.sum(axis=1)), shown, np.zeros(len(shown), np.uint8))
         blocks, rows = np.divmod(by_row.owners(), np.int32(_BLOCK))
         keys, count = blocks * np.int32(lines) + shown, -(-len(codes) // _BLOCK) * lines
-        pointers, rows, _ = group(keys, rows, np.zeros(len(rows), np.uint8), count)
-        return cls(by_row, Compressed(pointers, rows, by_row.values))
+        return cls(by_row, group(keys, rows, by_row.values, count))
 
     def counts(self, classes: Classes) -> Array:
         """The E-step: the memberships of the rows that show each line, summed."""
@@ -137,18 +139,34 @@ def _count(
         count = min(_BLOCK, rows - first)
         for k in range(0, count * width, WIDTH):
             store(work, k, splat(0.0))
-        for row in range(count):
-            _add(by_row, first + row, logs, work, row)
+        _add(by_row, first, count, logs, work)
         for row in range(count):
             _memberships(work, row, edges)
-        for line in range(len(out)):
-            _add(by_line, first // _BLOCK * len(out) + line, work, out, line)
+        _add(by_line, first // _BLOCK * len(out), len(out), work, out)
 
 
 @helper
-def _add(marks: Compressed, owner: int, dense: Array, out: Array, target: int) -> None:
-    shown = marks.indices[marks.pointers[owner] : marks.pointers[owner + 1]]
-    add_rows(shown, marks.values, dense, out, target)
+def _add(marks: Compressed, first: int, count: int, dense: Array, out: Array) -> None:
+    """Add to each of `count` lines of `out` the lines of `dense` that its marks name.
+
+    One strip of `dense` at a time stays in the nearest cache.
+    """
+    width, one = dense.shape[1], np.float32(1)
+    for k in range(0, width, STRIP):
+        for line in range(count):
+            start, stop = marks.pointers[first + line], marks.pointers[first + line + 1]
+            if k + STRIP <= width:
+                sums = strips.read(out, line * width + k)
+                for mark in range(start, stop):
+                    source = marks.indices[np.uint64(mark)] * width + k
+                    sums = strips.plus(sums, one, strips.read(dense, source))
+                strips.write(out, line * width + k, sums)
+                continue
+            for rest in range(k, width, WIDTH):
+                part = load(out, line * width + rest)
+                for mark in range(start, stop):
+                    part += load(dense, marks.indices[np.uint64(mark)] * width + rest)
+                store(out, line * width + rest, part)
 
 
 @kernel
@@ -215,17 +233,18 @@ class ClassLearner(Learner):
         return self.classes
 
     def final(self, table: Table) -> Classes:
-        """The same fits carried on, and as many again from new starts."""
+        """Return the same fits carried on, and at least as many from new starts."""
         marks = Marks.of(table.codes, table.layout.starts)
         old = self._improve(self.classes, table, marks, _FINAL_STEPS)
         if table.stopped():
             return old
-        new = self._improve(self._seeded(table), table, marks, _STEPS)
+        times = int(np.clip(_FINAL_BUDGET / (table.cells * self.classes.edges[-1]), 1, _MOST_TIMES))
+        new = self._improve(self._seeded(table, times), table, marks, _STEPS)
         edges = np.append(old.edges, old.edges[-1] + new.edges[1:])
         return Classes(lanes.pad(np.hstack([old.shares, new.shares])), edges)
 
-    def _seeded(self, table: Table) -> Classes:
-        edges = np.cumsum([0, *self.sizes])
+    def _seeded(self, table: Table, times: int = 1) -> Classes:
+        edges = np.cumsum([0, *self.sizes * times])
         shares = lanes.zeros(len(table.base) + 1, edges[-1])
         shares[:-1], shares[-1] = table.base[:, None], 1
         seeds = table.codes[self.rng.integers(len(table.codes), size=edges[-1])]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from catmc.methods.blend.member import Member, RowValues
 from catmc.methods.blend.model import Blend
 from catmc.methods.blend.trial import Fold, Trials
 from catmc.methods.blend.trust import with_forms
-from catmc.methods.blend.weights import Evidence, mend_ties, weigh
+from catmc.methods.blend.weights import Evidence, matter, mend_ties, weigh
 from catmc.methods.factors.checkpoint import Stages
 from catmc.methods.factors.fit import MESSAGES, FactorFit, Settings
 from catmc.methods.factors.model import FactorModel
@@ -26,6 +27,9 @@ from catmc.runtime.monitor import Monitor
 from catmc.runtime.pool import Pool
 
 _LEAST_CELLS = 20
+_FEW_CELLS = 1000  # held out, after which a further fold is fitted only for the sake of the weights
+# A member lighter than this is not refitted, as the held-out cells would barely move the blend.
+_REFIT_WEIGHT, _REFIT_CELLS = 0.2, 100_000  # the weight is lower for fewer cells
 # Members read rows as whole vectors. A table is held that way already; long data must be this
 # dense, or on an ordered scale, where the factors alone do nearly as well, this dense.
 _DENSE, _DENSE_RATINGS = 0.02, 0.15
@@ -76,9 +80,11 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
     folds: list[Fold] = []
     for marked in held:
         folds.append(trials.fold(marked, list(folds[0].learners) if folds else None))
-        if trials.monitor.stop:
+        places, numbers, evidence = _joined(folds)
+        if trials.monitor.stop or marked is held[-1]:
             break
-    places, numbers, evidence = _joined(folds)
+        if np.count_nonzero(_filled(data)[evidence.columns]) >= _FEW_CELLS and not matter(evidence):
+            break
     weights = _weights(data, evidence)
     ties, probabilities = mend_ties(evidence, evidence.pooled(weights))
     order = np.argsort(places)
@@ -88,7 +94,7 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
         numbers[order],
     )
 
-    factors, learners = folds[-1].factors, list(folds[-1].learners.values())
+    factors, learners, firsts = folds[-1].factors, folds[-1].learners, folds[-1].members
     del folds, evidence
     used = np.count_nonzero(weights, axis=0) > 0
     used[0] |= data.row_features is not None or data.column_features is not None
@@ -98,22 +104,31 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
     stages.follow(None)
     del factors
     trials.monitor.report("Refitting with every cell", 0.0)
-    chosen = [learner for learner, keep in zip(learners, used[1:], strict=True) if keep]
+    mean = weights.sum(axis=0) / np.maximum(np.count_nonzero(weights, axis=0), 1)
+    chosen = list(compress(zip(learners.values(), firsts, mean[1:], strict=True), used[1:]))
+    del learners, firsts
     used[0] = True
     blend = _blend(data, model, (), weights[:, used])
     table = trials.table(blend.table, blend.frequencies)
 
     def final(number: int) -> Member:
-        return stages.stage(f"final {number}", partial(chosen[number].final, table))
+        learner, first, weight = chosen[number]
+        if weight < _REFIT_WEIGHT * min(table.cells / _REFIT_CELLS, 1) ** 0.5:
+            return first
+        return stages.stage(f"final {number}", partial(learner.final, table))
 
     blend = replace(blend, members=tuple(trials.pool.map(final, range(len(chosen)))), ties=ties)
     return with_forms(blend, Forms.find(blend.table.codes), data.holes, trials.pool), report, trial
 
 
+def _filled(data: Dataset) -> Array:
+    """Mark the columns that have holes to fill."""
+    return np.ones(data.cells.shape[1], bool) if data.holes is None else data.holes.sum(axis=0) > 0
+
+
 def _weights(data: Dataset, evidence: Evidence) -> Array:
     """Weigh the members for columns of categories and for levels of numbers, apart."""
-    count = data.cells.shape[1]
-    filled = np.ones(count, bool) if data.holes is None else data.holes.sum(axis=0) > 0
+    count, filled = data.cells.shape[1], _filled(data)
     if data.numbers is None:
         return weigh(evidence, filled)
     numeric = np.arange(count) >= count - data.numbers.shape[1]

@@ -31,7 +31,7 @@ from catmc.runtime.record import Fields, Record
 _BLOCK = 1 << 16  # probabilities per task
 _FLOOR = 1e-7  # so that one overconfident member cannot veto a category
 LEAST_LOG = -30.0  # of a category's tilt, so that none gets probability zero
-_TIE_RANGE = 0.5  # nats below the likeliest category, within which another nearly ties with it
+_TIE_RANGES = 0.3, 1.2  # nats below the likeliest category, within which another nearly ties
 _PADDED = 1 << 21  # probabilities that the factors give at a time
 
 
@@ -137,7 +137,7 @@ class Blend(Model):
             record.array("weights", float, columns, 1 + len(members)),
             record.array("empty", bool, columns + 1),
             float(record["floor"]),
-            None if record.fields.get("ties") is None else record.array("ties", float, 2),
+            None if record.fields.get("ties") is None else record.array("ties", float, 1 + len(_TIE_RANGES)),
             forms,
             None if forms is None else record.array("trust", float, len(forms.apart)),
         )
@@ -153,11 +153,11 @@ def ask_factors(factors: FactorModel, rows: Array, columns: Array, width: int) -
 
 
 def tie_terms(below: Array) -> Array:
-    """Return two lifts of log(p / greatest p): one sharpens, and one draws near-ties together.
+    """Return lifts of log(p / greatest p): one sharpens, and the others draw near-ties together.
 
     Where the likeliest categories nearly tie, most of their difference is the members' own noise.
     """
-    return np.stack([below, -_TIE_RANGE * np.exp(below / _TIE_RANGE)])
+    return np.stack([below, *(-span * np.exp(below / span) for span in _TIE_RANGES)])
 
 
 def lift(probabilities: Array, base: Array, floor: float = _FLOOR) -> Array:

@@ -16,8 +16,10 @@ import numpy as np
 
 from catmc.data.cells import Layout
 from catmc.methods.association import nearest_columns
+from catmc.methods.blend import strips
 from catmc.methods.blend.member import Learner, RowValues, Table
 from catmc.methods.blend.softmax import softmax
+from catmc.methods.blend.strips import STRIP, Strip
 from catmc.runtime import lanes
 from catmc.runtime.compressed import pointers_of
 from catmc.runtime.jit import Array, helper, index, kernel
@@ -33,20 +35,18 @@ from catmc.runtime.lanes import (
     where_positive,
 )
 from catmc.runtime.pool import Pool
-from catmc.runtime.products import dot
 from catmc.runtime.record import Fields, Record
 
-TOTAL, HIDDEN, CARRY = range(3)  # lines of the scratch array that is as wide as the factors
-_SIZE = 64
-_RATE = 0.01
+_GROUP = 16  # cells of a row that go through each stage together, so that their work overlaps
+_RATE = 0.015
 _DECAY = 7.0  # the precision of the Gaussian prior on each factor weight
 _DIRECT_DECAY = 2.0  # relative to that
 _DROP = 0.2  # the share of a row's cells hidden from the others in training
 _KEPT = 1 - 0.7 * _DROP  # a sparser row is read with larger weights, so not quite 1 - _DROP
-_VISITS = 4e6  # cells visited in a full run, within the limits on epochs
-_MOST_EPOCHS = 25
+_VISITS = 1.5e6  # cells visited in a full run, within the limits on epochs
+_MOST_EPOCHS = 18
 _MOST_PAIRS = 4096  # of categories, in one column-to-column table
-_FULL_SIZE_CATEGORIES = 20_000  # beyond which the layer and the neighbours shrink in proportion
+_FULL_SIZE_CATEGORIES = 20_000  # beyond which there are fewer neighbours, in proportion
 _CELL_COST = 16  # the levels of a cell that counts as one visit
 _NEIGHBOURS = 12
 
@@ -57,12 +57,29 @@ class Wiring(NamedTuple):
 
 
 class Network(NamedTuple):
-    factors: Array  # (2 * all categories + 1, size): E, then v, then b
+    factors: Array  # (2 * all categories + 1, STRIP): E, then v, then b
     direct: Array  # flat; each line of a or D is as long as its column's padded levels
     wiring: Wiring
 
-    def scratch(self, levels: int) -> tuple[Array, Array]:
-        return lanes.zeros(3, self.factors.shape[1]), lanes.zeros(1, lanes.padded(levels))
+    def scratch(self, levels: int) -> "Work":
+        count = self.wiring.neighbours.shape[1]
+        return Work(
+            lanes.zeros(_GROUP, STRIP),
+            lanes.zeros(_GROUP, lanes.padded(levels)),
+            np.zeros((_GROUP, count), np.int64),
+            np.zeros((_GROUP, count), np.float32),
+            np.zeros(_GROUP, np.int64),
+        )
+
+
+class Work(NamedTuple):
+    """Scratch arrays, with a line for each cell of a group."""
+
+    hidden: Array  # u
+    logits: Array
+    lines: Array  # where each neighbour's line of D begins
+    shown: Array  # 1 for a neighbour that is observed, and else 0
+    columns: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +91,7 @@ class NetworkMember:
 
     def predict(self, table: RowValues, rows: Array, columns: Array, out: Array) -> None:
         scratch = self.network.scratch(out.shape[1])
-        _predict(self.network, table.codes, table.layout.starts, rows, columns, *scratch, out)
+        _predict(self.network, table.codes, table.layout.starts, rows, columns, scratch, out)
 
     def record(self) -> Fields:
         factors, direct, wiring = self.network
@@ -89,54 +106,52 @@ class NetworkMember:
         )
         direct, real = lanes.zeros(length), _real_weights(layout, wiring, length)
         direct[real] = record.array("direct", np.float32, int(real.sum()))
-        factors = record.array("factors", np.float32, 2 * layout.starts[-1] + 1, None)
+        factors = record.array("factors", np.float32, 2 * layout.starts[-1] + 1, STRIP)
         return cls(layout, Network(lanes.pad(factors), direct, wiring))
 
     @classmethod
     def learners(cls, table: Table, rng: np.random.Generator, pool: Pool) -> list[Learner]:
         share = np.clip(_FULL_SIZE_CATEGORIES / len(table.base), 0.25, 1)
         neighbours = nearest_columns(table.codes, table.layout, round(share * _NEIGHBOURS), pool)
-        size = lanes.padded(int(share * _SIZE))
-        return [NetworkLearner(affordable(table.layout, neighbours), size, *rng.spawn(1))]
+        return [NetworkLearner(affordable(table.layout, neighbours), *rng.spawn(1))]
 
 
 @helper
-def read_row(factors: Array, row: Array, starts: Array, work: Array) -> None:
-    size = factors.shape[1]
-    for h in range(0, size, WIDTH):
-        store(work, TOTAL * size + h, load(factors, (len(factors) - 1) * size + h))
+def _read_row(factors: Array, row: Array, starts: Array) -> Strip:
+    """Return b plus the E of each of the row's cells."""
+    sums = strips.read(factors, (len(factors) - 1) * STRIP)
     for column in range(len(row)):
-        if row[column] >= 0:
-            for h in range(0, size, WIDTH):
-                line = (starts[column] + row[column]) * size
-                add_to(work, TOTAL * size + h, load(factors, line + h))
+        line = (starts[column] + max(row[column], 0)) * STRIP
+        sums = strips.plus(sums, np.float32(row[column] >= 0), strips.read(factors, line))
+    return sums
 
 
 @helper
-def forward(
-    network: Network, row: Array, column: int, starts: Array, work: Array, probabilities: Array
+def _forward(
+    network: Network, row: Array, column: int, starts: Array, sums: Strip, work: Work, cell: int
 ) -> None:
-    """After `read_row`: leave u in the `HIDDEN` line of `work`, and fill `probabilities`."""
+    """Fill one line of `work` for a cell of the row, whose `_read_row` is `sums`."""
     factors, direct, (neighbours, places) = network
-    size, first, levels = factors.shape[1], starts[column], starts[column + 1] - starts[column]
-    own, seen = (first + max(row[column], 0)) * size, np.float32(row[column] >= 0)
-    for h in range(0, size, WIDTH):
-        others = load(work, TOTAL * size + h) - seen * load(factors, own + h)
-        store(work, HIDDEN * size + h, maximum(others, 0.0))
-    width = (levels + WIDTH - 1) // WIDTH * WIDTH
+    j, c = np.uint64(column), np.uint64(cell)  # unsigned, to spare the test for negative indices
+    first, levels = starts[j], starts[j + np.uint64(1)] - starts[j]
+    own = strips.read(factors, (first + max(row[j], 0)) * STRIP)
+    a, b, d, e = strips.plus(sums, -np.float32(row[j] >= 0), own)
+    hidden = maximum(a, 0.0), maximum(b, 0.0), maximum(d, 0.0), maximum(e, 0.0)
+    strips.write(work.hidden, cell * STRIP, hidden)
+    width = (levels + WIDTH - 1) & -WIDTH
     for k in range(0, levels, WIDTH):
-        logits = load(direct, places[column, 0] + k)
+        logits, scores = load(direct, places[j, 0] + k), splat(0.0)
         for n in range(neighbours.shape[1]):
-            if neighbours[column, n] < 0:
+            if neighbours[j, n] < 0:
                 break
-            code = row[neighbours[column, n]]
-            line = places[column, n + 1] + max(code, 0) * width
-            logits += np.float32(code >= 0) * load(direct, line + k)
+            code = row[np.uint32(neighbours[j, n])]
+            line, shown = places[j, n + 1] + max(code, 0) * width, np.float32(code >= 0)
+            work.lines[c, n], work.shown[c, n] = line, shown
+            logits += shown * load(direct, line + k)
         for lane in range(min(WIDTH, levels - k)):
-            score = dot(work, HIDDEN, factors, starts[-1] + first + k + lane)
-            logits += lanes.one_lane(lane) * score
-        store(probabilities, k, logits)
-    softmax(probabilities, 0, 0, levels)
+            weights = strips.read(factors, (len(factors) // 2 + first + k + lane) * STRIP)
+            scores += one_lane(lane) * strips.inner(hidden, weights)
+        store(work.logits, cell * work.logits.shape[1] + k, logits + scores)
 
 
 @kernel
@@ -146,17 +161,19 @@ def _predict(
     starts: Array,
     rows: Array,
     columns: Array,
-    work: Array,
-    probabilities: Array,
+    work: Work,
     out: Array,
 ) -> None:
+    sums = strips.blank()
     for cell in range(len(rows)):
         row, column = codes[rows[cell]], index(columns[cell])
         if cell == 0 or rows[cell] != rows[cell - 1]:
-            read_row(network.factors, row, starts, work)
-        forward(network, row, column, starts, work, probabilities)
-        for k in range(starts[column + 1] - starts[column]):
-            out[cell, k] = probabilities[0, k]
+            sums = _read_row(network.factors, row, starts)
+        _forward(network, row, column, starts, sums, work, index(0))
+        levels = starts[column + 1] - starts[column]
+        softmax(work.logits, index(0), levels)
+        for k in range(levels):
+            out[cell, k] = work.logits[0, k]
 
 
 def affordable(layout: Layout, neighbours: Array) -> Array:
@@ -189,13 +206,13 @@ class NetworkLearner(Learner):
     What it learns is added to the columns' own log shares, towards which it decays.
     """
 
-    def __init__(self, neighbours: Array, size: int, rng: np.random.Generator) -> None:
-        self.neighbours, self.size, self.rng = neighbours, size, rng
+    def __init__(self, neighbours: Array, rng: np.random.Generator) -> None:
+        self.neighbours, self.rng = neighbours, rng
 
     def first(self, table: Table) -> NetworkMember:
         layout, count = table.layout, len(table.base)
         self.wiring, length = wire(layout, self.neighbours)
-        self.shape = (2 * count + 1, self.size)
+        self.shape = (2 * count + 1, STRIP)
         # The weights, their gradient, Adam's two moments, and what the weights decay towards.
         self.arrays = lanes.zeros(5, math.prod(self.shape) + length)
         column = np.repeat(np.arange(len(layout.column_scale)), layout.column_levels)
@@ -203,7 +220,7 @@ class NetworkLearner(Learner):
         self._view(4).direct[places] = np.log(table.base)
         self.arrays[0] = self.arrays[4]
         spread = 0.5 / math.sqrt(len(layout.column_scale))
-        self._view(0).factors[:count] = spread * self.rng.standard_normal((count, self.size))
+        self._view(0).factors[:count] = spread * self.rng.standard_normal((count, STRIP))
         self.steps = 0
         return self._train(table, 1.0)
 
@@ -228,7 +245,7 @@ class NetworkLearner(Learner):
             shown = self.rng.integers(256, size=targets.shape, dtype=np.uint8) >= int(256 * _DROP)
             self.steps = _epoch(
                 weights, self._view(1), self.arrays, np.where(shown, targets, np.int16(-1)),
-                targets, table.layout.starts, *weights.scratch(table.layout.width), batch,
+                targets, table.layout.starts, weights.scratch(table.layout.width), batch,
                 self.steps, _RATE * min(1.0, 2 * (1 - epoch / epochs)), decay,
             )  # fmt: skip
             if table.stopped():
@@ -254,8 +271,7 @@ def _epoch(
     inputs: Array,
     targets: Array,
     starts: Array,
-    work: Array,
-    probabilities: Array,
+    work: Work,
     batch: int,
     steps: int,
     rate: float,
@@ -263,7 +279,7 @@ def _epoch(
 ) -> int:
     for first in range(0, len(inputs), batch):
         for row in range(first, min(first + batch, len(inputs))):
-            _learn_row(network, gradient, inputs[row], targets[row], starts, work, probabilities)
+            _learn_row(network, gradient, inputs[row], targets[row], starts, work)
         steps += 1
         _adam(arrays, 0, network.factors.size, steps, rate, decay)
         _adam(arrays, network.factors.size, arrays.shape[1], steps, rate, _DIRECT_DECAY * decay)
@@ -272,53 +288,64 @@ def _epoch(
 
 @helper
 def _learn_row(
+    network: Network, gradient: Network, shown: Array, truth: Array, starts: Array, work: Work
+) -> None:
+    """Add the gradient of the row's log pseudo-likelihood."""
+    sums, carried, column = _read_row(network.factors, shown, starts), strips.blank(), 0
+    while column < len(truth):
+        count = 0
+        while count < _GROUP and column < len(truth):
+            work.columns[np.uint64(count)] = column
+            count, column = count + (truth[np.uint64(column)] >= 0), column + 1
+        for cell in range(count):
+            _forward(network, shown, work.columns[cell], starts, sums, work, cell)
+        for cell in range(count):
+            own = np.uint64(work.columns[cell])
+            softmax(work.logits, cell, starts[own + np.uint64(1)] - starts[own])
+        for cell in range(count):
+            back = _backward(network, gradient, shown, truth, starts, work, cell)
+            carried = strips.plus(carried, np.float32(1), back)
+    strips.accumulate(gradient.factors, (len(gradient.factors) - 1) * STRIP, np.float32(1), carried)
+    for column in range(len(shown)):
+        line = (starts[column] + max(shown[column], 0)) * STRIP
+        strips.accumulate(gradient.factors, line, np.float32(shown[column] >= 0), carried)
+
+
+@helper
+def _backward(
     network: Network,
     gradient: Network,
     shown: Array,
     truth: Array,
     starts: Array,
-    work: Array,
-    probabilities: Array,
-) -> None:
-    """Add the gradient of the row's log pseudo-likelihood."""
+    work: Work,
+    cell: int,
+) -> Strip:
+    """Add one cell's gradient, given its probabilities, and return that in the row's sum."""
     factors, _, (neighbours, places) = network
-    size = factors.shape[1]
-    read_row(factors, shown, starts, work)
-    for h in range(0, size, WIDTH):
-        store(work, CARRY * size + h, splat(0.0))
-    for column in range(len(truth)):
-        if truth[column] < 0:
-            continue
-        forward(network, shown, column, starts, work, probabilities)
-        first, levels = starts[column], starts[column + 1] - starts[column]
-        width = (levels + WIDTH - 1) // WIDTH * WIDTH
-        for k in range(0, levels, WIDTH):
-            error = one_lane(truth[column] - k) - load(probabilities, k)
-            store(probabilities, k, error)
-            add_to(gradient.direct, places[column, 0] + k, error)
-            for n in range(neighbours.shape[1]):
-                if neighbours[column, n] < 0:
-                    break
-                code = shown[neighbours[column, n]]
-                line = places[column, n + 1] + max(code, 0) * width
-                add_to(gradient.direct, line + k, np.float32(code >= 0) * error)
-        own, seen = (first + truth[column]) * size, np.float32(shown[column] >= 0)
-        for h in range(0, size, WIDTH):
-            hidden, back = load(work, HIDDEN * size + h), splat(0.0)
-            for k in range(levels):
-                line = (starts[-1] + first + k) * size + h
-                back += probabilities[0, k] * load(factors, line)
-                add_to(gradient.factors, line, probabilities[0, k] * hidden)
-            back = where_positive(hidden, back)
-            add_to(work, CARRY * size + h, back)
-            add_to(gradient.factors, own + h, -seen * back)
-    for h in range(0, size, WIDTH):
-        add_to(gradient.factors, (len(factors) - 1) * size + h, load(work, CARRY * size + h))
-    for column in range(len(shown)):
-        if shown[column] >= 0:
-            for h in range(0, size, WIDTH):
-                line = (starts[column] + shown[column]) * size
-                add_to(gradient.factors, line + h, load(work, CARRY * size + h))
+    c, j = np.uint64(cell), np.uint64(work.columns[cell])
+    first, levels = starts[j], starts[j + np.uint64(1)] - starts[j]
+    for k in range(0, levels, WIDTH):
+        error = one_lane(truth[j] - k) - load(work.logits, cell * work.logits.shape[1] + k)
+        add_to(gradient.direct, places[j, 0] + k, error)
+        for n in range(neighbours.shape[1]):
+            if neighbours[j, n] < 0:
+                break
+            add_to(gradient.direct, work.lines[c, n] + k, work.shown[c, n] * error)
+    hidden, back = strips.read(work.hidden, cell * STRIP), strips.blank()
+    for k in range(levels):
+        line = (len(factors) // 2 + first + k) * STRIP
+        slope = np.float32(k == truth[j]) - work.logits[c, k]
+        back = strips.plus(back, slope, strips.read(factors, line))
+        strips.accumulate(gradient.factors, line, slope, hidden)
+    back = (
+        where_positive(hidden[0], back[0]),
+        where_positive(hidden[1], back[1]),
+        where_positive(hidden[2], back[2]),
+        where_positive(hidden[3], back[3]),
+    )
+    strips.accumulate(gradient.factors, (first + truth[j]) * STRIP, -np.float32(shown[j] >= 0), back)
+    return back
 
 
 @helper

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
 from catmc.methods import ragged
-from catmc.methods.blend.member import Learner, RowValues, Table, ask, memory_of, recall
+from catmc.methods.blend.member import Learner, Member, RowValues, Table, ask, memory_of, recall
 from catmc.methods.blend.members import MEMBERS
 from catmc.methods.blend.model import ask_factors, lift
-from catmc.methods.blend.weights import Evidence, least_loss
+from catmc.methods.blend.weights import Evidence, least_loss, shared_weights
 from catmc.methods.factors import local
 from catmc.methods.factors.checkpoint import Stages
 from catmc.methods.factors.fit import FactorFit, Settings
@@ -26,11 +27,15 @@ _MOST_ROWS = 50_000  # that members other than the factors learn from
 _FIRST_RANK = 14
 _PILOT_GAIN = 0.004  # the share of the log loss that a costly member's pilot must save
 _MAX_LOSS_RATIO = 1.15  # times the best member's loss, at which a higher rank is not tried
+_SMALL = 20_000  # cells, below which the factors are not tried again at a higher rank
+_EARLY = 6.0  # times the tolerance, at which the factors stop unless they earn a weight
+_NARROW, _WIDE_SCORES = 32, 1e6  # see `_affordable`
 
 
 class Fold(NamedTuple):
     factors: FactorFit
     learners: dict[int, Learner]  # those that were fitted, by their place among all
+    members: list[Member]  # what they made
     places: Array  # of the held-out cells, in the order of the evidence
     evidence: Evidence  # the factors' lifts come first
 
@@ -106,7 +111,10 @@ class Trials:
         del kept, values
         learners = [one for kind in MEMBERS for one in kind.learners(table, self.rng, pool)]
         modest = replace(self.settings, max_rank=min(self.settings.max_rank, _FIRST_RANK))
-        factors = local.begin(data, None, held, modest, self.seed, pool, self.monitor, stages)
+        size, some = len(data.cells), _affordable(data.cells, self.seed)
+        first = replace(modest, tol=_EARLY * modest.tol)
+        given = (data, None, held) if some is None else (data.select(some), None, held[some])
+        factors = local.begin(*given, first, self.seed, pool, self.monitor, stages)
 
         def of_factors() -> Array:
             model, rows, columns = factors.trial_model(), asked.rows, asked.columns
@@ -118,15 +126,16 @@ class Trials:
         own = stages.stage("modest trial", of_factors)
         self.monitor.report("Fitting classes and regressions", 0.0)
         found = self._members(learners, wanted, table, asked, own)
-        others = list(found.values())
-        if self.settings != modest:
+        others, factors.settings = [lifts for _, lifts in found.values()], modest
+        if size >= _SMALL and shared_weights(asked.evidence([own, *others]))[0]:
             limit = asked.loss(own) / _MAX_LOSS_RATIO
             if all(asked.loss(other) > limit for other in others):
                 factors.settings = self.settings
-                own = stages.stage("trial", of_factors)
+            own = stages.stage("trial", of_factors)
         chosen = {number: learners[number] for number in found}
         places = np.flatnonzero(held)[asked.order]
-        return Fold(factors, chosen, places, asked.evidence([own, *others]))
+        members = [member for member, _ in found.values()]
+        return Fold(factors, chosen, members, places, asked.evidence([own, *others]))
 
     def _members(
         self,
@@ -135,25 +144,21 @@ class Trials:
         table: Table,
         asked: _Questions,
         own: Array,
-    ) -> dict[int, Array]:
-        """Return each fitted learner's lifts. A costly one is fitted only if its pilot helps."""
+    ) -> dict[int, tuple[Member, Array]]:
+        """Return each member and its lifts. A costly one is fitted only if its pilot helps."""
+        values, lines, columns = asked.values, asked.lines, asked.columns
 
-        def lifts(learner: Learner, cells: Array) -> Array:
-            member, values, lines, columns = (
-                learner.first(table),
-                asked.values,
-                asked.lines,
-                asked.columns,
-            )
-            return asked.lifts(
+        def fitted(learner: Learner, cells: Array) -> tuple[Member, Array]:
+            member = learner.first(table)
+            return member, asked.lifts(
                 lambda part, width: ask(member, values, lines[part], columns[part], width),
                 cells & ~asked.cold,
             )
 
-        def attempt(number: int) -> Array:
+        def attempt(number: int) -> tuple[Member, Array]:
             learner = learners[number]
             found, memory = self.stages.stage(
-                f"first {number}", lambda: (lifts(learner, np.array(True)), memory_of(learner))
+                f"first {number}", lambda: (fitted(learner, np.array(True)), memory_of(learner))
             )
             recall(learner, memory)
             return found
@@ -163,21 +168,37 @@ class Trials:
         pilots = {n: pilot for n, one in enumerate(learners) if (pilot := one.pilot())}
         covered = {number: np.isin(asked.columns, pilot[1]) for number, pilot in pilots.items()}
 
-        def cheaply(number: int) -> Array:
+        def cheaply(number: int) -> tuple[Member, Array]:
             if number not in pilots:
                 return attempt(number)
-            work = partial(lifts, pilots[number][0], covered[number])
+            work = partial(fitted, pilots[number][0], covered[number])
             return self.stages.stage(f"pilot {number}", work)
 
         first = self.pool.map(cheaply, range(len(learners)))
         found = {number: one for number, one in enumerate(first) if number not in pilots}
-        known, promising = [own, *found.values()], []
+        known, promising = [own, *(lifts for _, lifts in found.values())], []
         for number in pilots:
             if len(cells := np.flatnonzero(covered[number][asked.order])):
-                evidence = asked.evidence([*known, first[number]]).take(cells)
+                evidence = asked.evidence([*known, first[number][1]]).take(cells)
                 before = least_loss(evidence.of_members(np.arange(len(known))))
                 if least_loss(evidence) < (1 - _PILOT_GAIN) * before:
                     promising.append(number)
-                    known.append(first[number])
+                    known.append(first[number][1])
         found |= zip(promising, self.pool.map(attempt, promising), strict=True)
         return dict(sorted(found.items()))
+
+
+def _affordable(cells: Cells, seed: int) -> Array | None:
+    """Mark the cells that the factors fit, or return None for all.
+
+    A cell of an unordered column costs them one score for each level. So wide columns are sampled,
+    down to the cost of a narrow one, until together they cost `_WIDE_SCORES`.
+    """
+    layout = cells.layout
+    wide = ~layout.ordered[layout.column_scale] & (layout.column_levels > _NARROW)
+    if not wide.any():
+        return None
+    levels, counts = layout.column_levels, layout.column_totals(cells.category_counts())
+    affordable = np.maximum(_NARROW, _WIDE_SCORES / max(counts[wide].sum(), 1))
+    shares = np.where(wide, affordable / levels, 1)
+    return np.random.default_rng(seed).random(len(cells), np.float32) < shares[cells.by_row.indices]

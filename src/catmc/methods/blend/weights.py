@@ -12,10 +12,12 @@ from catmc.runtime.compressed import pointers_of
 from catmc.runtime.jit import Array
 
 _LEAST = 0.04  # a member with less weight is not worth its time
-_SHARED_PRECISION = 12.0  # of the prior on the weights that all columns share
+_USUAL_SUM = 0.8  # of the weights, in their prior
+_SHARED_PRECISION = 25.0  # of the prior on the weights that all columns share
 _COLUMN_PRECISION = 250.0  # of the prior on each column's departure from them
-_TIE_EVIDENCE = 4.0  # nats that the correction of near-ties must gain
-_FLATTEST = 0.9  # of that correction; at 1 it would reorder categories
+_EVEN_GAIN = 0.01  # of the log loss: weights that gain less over equal ones need no more cells
+_TIE_EVIDENCE = 8.0  # nats that the correction of near-ties must gain
+_TIE_PRECISION = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ def shared_weights(evidence: Evidence, centre: Array | None = None) -> Array:
     The prior is around `centre`, or else around equal weights.
     """
     size = len(evidence.lifts)
-    centre = np.full(size, 0.8 / size) if centre is None else centre
+    centre = np.full(size, _USUAL_SUM / size) if centre is None else centre
     used, result = np.arange(size), np.zeros(size)
     start = centre[None]
     while len(used):
@@ -101,14 +103,20 @@ def least_loss(evidence: Evidence) -> float:
     return float(evidence.losses(evidence.pooled(shared_weights(evidence)[None])).mean())
 
 
+def matter(evidence: Evidence) -> bool:
+    """Say whether the members' weights are worth knowing better than these cells tell them."""
+    size = len(evidence.lifts)
+    even = evidence.losses(evidence.pooled(np.full((1, size), 1 / size))).mean()
+    return bool(least_loss(evidence) < (1 - _EVEN_GAIN) * even - size / 2 / len(evidence.truth))
+
+
 def mend_ties(evidence: Evidence, probabilities: Array) -> tuple[Array | None, Array]:
     """Return the weights of `tie_terms`, if they clearly help, and the probabilities with them."""
     logs = np.log(probabilities + np.float32(1e-30))
     below = logs - np.maximum.reduceat(logs, evidence.starts).repeat(evidence.levels)
     informed = np.logical_or.reduceat(evidence.lifts.any(axis=0), evidence.starts)
     terms = replace(evidence, base=logs, lifts=tie_terms(below) * informed.repeat(evidence.levels))
-    found = _fit(terms, np.zeros((1, 2)), _SHARED_PRECISION)
-    found[0, 1] = min(found[0, 1], _FLATTEST * (1 + found[0, 0]))
+    found = _fit(terms, np.zeros((1, len(terms.lifts))), _TIE_PRECISION)
     mended = terms.pooled(found)
     if (terms.losses(probabilities) - terms.losses(mended)).sum() < _TIE_EVIDENCE:
         return None, probabilities
