@@ -1,11 +1,14 @@
 """Holes as real tables have them, cut into the reference tables.
 
-A pattern takes (rows, columns) codes, with -1 where nothing is known, and returns a `Case`.
+A pattern takes a table's shape and a generator, and returns a `Case`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+
+from benchmarks import tables
 
 
 class Case(NamedTuple):
@@ -58,6 +61,21 @@ def drop_out(shape, rng):
     """The columns are ten waves, and after each a tenth of those left drop out for good."""
     wave = np.arange(shape[1]) * 10 // shape[1]
     return _whole(wave >= rng.geometric(0.1, (shape[0], 1)))
+
+
+def cut(table, pattern, seed=0):
+    """Return a whole categorical frame with the pattern's holes, and the codes that it had."""
+    rng = np.random.default_rng(seed)
+    table = table.iloc[rng.permutation(len(table))]
+    case, columns = pattern(table.shape, rng), {}
+    whole = tables.codes_of(table)[case.rows][:, case.columns]
+    for place, source in enumerate(case.columns):
+        kind = table.dtypes.iloc[source]
+        if place >= table.shape[1]:
+            whole[:, place] = len(kind.categories) - 1 - whole[:, place]
+        codes = np.where(case.hidden[:, place], -1, whole[:, place])
+        columns[f"c{place}"] = pd.Categorical.from_codes(codes, dtype=kind)
+    return pd.DataFrame(columns), whole
 
 
 PATTERNS = {

@@ -1,4 +1,4 @@
-"""The default method on the reference tables, against per-column classifiers and missForest."""
+"""The default method on the reference tables, beside the strongest peer on each."""
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,23 @@ from benchmarks.scoring import score
 
 # The logistic peer's best strength on the test cells, where it is the best peer or near it.
 LOGISTIC = {"bfi": 0.03, "spi": 0.01, "ability": 0.1, "bcw": 0.1, "derm": 0.03, "mushroom": 10}
+LOGISTIC |= {"senate": 0.03}
 FIGURES = ("log_loss", "accuracy", "calibration", "coverage", "set_size")
 
 
 def run(bench):
-    totals = {"boosting": [], "missForest": []}
+    totals = {"boosting": [], "boosting, without spi": [], "missForest": []}
+    best = [["", "log loss", "strongest peer", "its log loss", "its time ratio"]]
     for name in filter(bench.wants, tables.NAMES):
         if folder := bench.find(f"tables/{name}"):
             results = contest(bench, name, folder)
             bench.show(name, results, FIGURES)
             for result in filter(None, results):
-                totals.get(result.name, []).append((result["seconds"], results[0]["seconds"]))
+                pair = result["seconds"], results[0]["seconds"]
+                totals.get(result.name, []).append(pair)
+                if result.name == "boosting" and name != "spi":
+                    totals["boosting, without spi"].append(pair)
+            best += strongest(name, results)
         else:
             print(f"Skipped {name}: it needs --data")
     rows = [["", "tables finished", "total time ratio", "least time ratio"]]
@@ -29,6 +35,20 @@ def run(bench):
             ratios = theirs.sum() / ours.sum(), min(theirs / ours)
             rows.append([peer, str(len(pairs)), *(f"{ratio:.1f}" for ratio in ratios)])
     print_table("All tables", rows)
+    print_table("The peer with the least log loss on each table", best)
+
+
+def strongest(name, results):
+    """A line for catmc beside its best peer, if any finished."""
+    ours, scored = results[0], [one for one in results if one and "log_loss" in one.figures]
+    peers = [one for one in scored if not one.name.startswith("catmc")]
+    if not (ours and peers):
+        return []
+    peer = min(peers, key=lambda one: one["log_loss"])
+    losses = (f"{one['log_loss']:.4f}" for one in (ours, peer))
+    return [
+        [name, next(losses), peer.name, next(losses), f"{peer['seconds'] / ours['seconds']:.1f}"]
+    ]
 
 
 def contest(bench, name, folder):

@@ -69,7 +69,7 @@ def test_a_small_table_has_every_cell_scored_once(result, holed):
 
 
 def test_the_default_split_scores_cells_like_the_holes(whole):
-    truth = whole.assign(copy=5 - whole.a)
+    truth = whole.assign(copy=(5 - whole.a).where(whole.index % 6 > 0, whole.b))
     table = truth.copy()
     table.loc[np.random.default_rng(2).random(600) < 0.3, ["a", "copy"]] = np.nan
     shaped, random, real = (
@@ -80,7 +80,7 @@ def test_the_default_split_scores_cells_like_the_holes(whole):
     assert "own holes" in shaped.protocol
     assert "not scored (7 of 9)" in shaped.notes[0]
     assert shaped.overall.accuracy == pytest.approx(real.overall.accuracy, abs=0.08)
-    assert random.columns[0].model.log_loss < 0.85 * real.overall.log_loss
+    assert random.columns[0].model.log_loss < 0.92 * real.overall.log_loss
 
 
 def test_a_table_without_holes_is_split_at_random(whole):

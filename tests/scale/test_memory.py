@@ -3,6 +3,7 @@
 import tracemalloc
 
 import made
+import numpy as np
 import pytest
 
 import catmc
@@ -83,3 +84,18 @@ def test_a_limit_on_the_address_space_counts():
         assert 0 < memory.available() <= 1.1e8
     finally:
         resource.setrlimit(resource.RLIMIT_AS, before)
+
+
+def test_one_wide_column_does_not_widen_the_others():
+    rng = np.random.default_rng(0)
+    table = made.holed(made.survey(6000, 9).assign(town=rng.integers(0, 250, 6000)))
+    table = table.astype({"town": "category"})
+    model = catmc.Completer(n_jobs=1).fit(table)  # compiles
+    tracemalloc.start()
+    model.fit(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    cells = model.dataset_.cells
+    padded = 8 * model.held_out_.cells * 250  # one member's predictions
+    assert peak < 4 * padded
+    assert peak < FitSize.of(len(cells), 6000, cells.layout, None, blended=True).needs(62)

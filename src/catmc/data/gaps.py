@@ -1,7 +1,8 @@
 """The shape of a table's holes: which go together, and which columns are never seen together.
 
 A gap is a set of holes in one row that have one cause, such as a skipped page, a break-off, or a
-question and its copy. A hole that goes with no other is a gap of one.
+question and its copy. A hole that goes with no other is a gap of one. Cells that are blank with
+the holes but will not be filled, such as the follow-ups of a missing answer, are in the gap too.
 """
 
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ class Gaps(NamedTuple):
 
     starts: Array  # (gaps,) where each begins in `columns`
     sizes: Array  # (gaps,)
+    holes: Array  # (gaps,) how many of its cells are holes; these come first
     columns: Array
     context: Array  # (gaps,) the observed cells in each one's row
 
@@ -35,25 +37,30 @@ class Gaps(NamedTuple):
     def find(cls, holes: Array, seen: Array, rng: np.random.Generator) -> "Gaps":
         """Return the gaps in (rows, columns) `holes`, of which there is at least one."""
         counts, width = np.count_nonzero(holes, axis=1), holes.shape[1]
-        holed = np.flatnonzero(counts)
-        rows = rng.permutation(holed)[: _sample_size(width)]
-        missing = np.ascontiguousarray(holes[rows].T)
+        blank = ~seen & (np.count_nonzero(seen, axis=0) >= LEAST_CELLS) | holes
+        partial = np.flatnonzero(blank.any(axis=1))
+        sample = blank[rng.permutation(partial)[: _sample_size(width)]].T
+        total = sample.shape[1] * len(holes) / len(partial)
+        rows = rng.permutation(np.flatnonzero(counts))[: _sample_size(width)]
+        missing = np.ascontiguousarray(blank[rows].T)
         labels = np.repeat(np.arange(width, dtype=np.int32)[:, None], len(rows), axis=1)
-        total = len(rows) * len(holes) / len(holed)
         for first in range(0, width, _WINDOW):
-            for column, parent in _links(missing[first : first + _WINDOW], total) + first:
+            for column, parent in _links(sample[first : first + _WINDOW], total) + first:
                 np.copyto(labels[column], labels[parent], where=missing[parent])
         # Far more holes than the fuller rows have are a trait of the row, and so one gap.
         usual = np.quantile(counts, 0.25)
         labels[:, counts[rows] > usual + 3 * np.sqrt(usual * (1 - usual / width)) + 1] = 0
         columns, owners = np.nonzero(missing)
         keys = labels[missing] * np.int64(len(rows)) + owners
-        order = np.argsort(keys, kind="stable")
+        filled = holes[rows].T[missing]
+        order = np.argsort(2 * keys + ~filled, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         sizes = np.diff(starts, append=len(keys))
         context = np.count_nonzero(seen[rows], axis=1)[owners[order[starts]]]
-        largest = np.argsort(-sizes, kind="stable")
-        return cls(starts[largest], sizes[largest], columns[order], context[largest])
+        real = np.add.reduceat(filled[order], starts, dtype=np.int64)
+        kept = np.argsort(-sizes, kind="stable")
+        kept = kept[real[kept] > 0]
+        return cls(starts[kept], sizes[kept], real[kept], columns[order], context[kept])
 
 
 def _sample_size(width: int) -> int:

@@ -15,9 +15,7 @@ def find(codes: Array, holes: Array, rng: np.random.Generator) -> Array | None:
     Rows that agree by a rule have fuller look-alikes. A repeated row with holes has neither.
     """
     values = codes.astype(np.uint16)
-    factors: Array = (
-        np.random.default_rng(0).integers(1 << 62, size=codes.shape[1]).astype(np.uint64)
-    )
+    factors = np.array(np.random.default_rng(0).integers(1 << 62, size=codes.shape[1]), np.uint64)
     digests = np.einsum("rc,c->r", values, factors)
     _, kinds, sizes = np.unique(digests, return_inverse=True, return_counts=True)
     holed, twins = np.flatnonzero(holes.any(axis=1) & (codes.max(axis=1) >= 0)), sizes[kinds]

@@ -15,6 +15,7 @@ from catmc.data import repeats
 from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
 from catmc.data.gaps import LEAST_CELLS, Gaps
+from catmc.data.ragged import entries
 from catmc.runtime.compressed import pointers_of, transpose
 from catmc.runtime.jit import Array
 
@@ -55,12 +56,28 @@ def marks(cells: int, places: Array) -> Array:
     return marked
 
 
+def tie_leaders(cells: Cells, ties: Array | None, rng: np.random.Generator) -> Array | slice:
+    """Return an index that gives a row's tied cells the mark of one of them, chosen at random.
+
+    `ties` has a number for each column, shared by those that give each other away.
+    """
+    if ties is None or len(np.unique(ties)) == len(ties):
+        return slice(None)
+    rows, columns, _ = cells.triples()
+    order = rng.permutation(len(cells))
+    keys = (rows * np.int64(ties.max() + 1) + ties[columns])[order]
+    _, firsts, units = np.unique(keys, return_index=True, return_inverse=True)
+    leaders = np.empty_like(order)
+    leaders[order] = order[firsts][units]
+    return leaders
+
+
 def validation(data: Dataset, rng: np.random.Generator, weighing: bool = True) -> Array:
     """Mark the cells on which a fit chooses its settings and calibrates its sets."""
     count = validation_count(len(data.cells), weighing)
-    if count and (sampler := HoleSampler.of(data.cells, data.holes, rng)):
+    if count and (sampler := HoleSampler.of(data, rng)):
         return sampler.draw(count, spare=True)
-    return random_cells(len(data.cells), count, rng)
+    return random_cells(len(data.cells), count, rng)[tie_leaders(data.cells, data.ties, rng)]
 
 
 class Folds(NamedTuple):
@@ -80,9 +97,11 @@ def validation_folds(data: Dataset, rng: np.random.Generator) -> Folds:
         most = min(_MOST_VALIDATION_FOLDS, max(_FOLD_BUDGET // cells, 1))
         return int(np.clip(np.ceil(_ENOUGH_VALIDATION_CELLS / each), 1, most))
 
-    if (sampler := HoleSampler.of(data.cells, data.holes, rng)) is None:
+    if (sampler := HoleSampler.of(data, rng)) is None:
         picks = rng.choice(cells, (count(size, cells), size), replace=False)
-        return Folds(data, [marks(cells, places) for places in picks])
+        leaders = tie_leaders(data.cells, data.ties, rng)
+        held = [marks(cells, places) for places in picks]
+        return Folds(data, [one[leaders] if one[leaders].any() else one for one in held])
     rows = None if sampler.twins is None else repeats.originals(sampler.twins)
     kept = data if rows is None else data.take_rows(rows)
     places = slice(None) if rows is None else data.cells.places_of(rows)[1]
@@ -97,7 +116,8 @@ class HoleSampler:
     the gap's own row has. Repeated rows lose the same cells. Later draws avoid earlier ones' cells.
     """
 
-    def __init__(self, cells: Cells, codes: Array, holes: Array, rng: np.random.Generator) -> None:
+    def __init__(self, data: Dataset, codes: Array, holes: Array, rng: np.random.Generator) -> None:
+        cells = data.cells
         self._rng, self._all = rng, codes >= 0
         self.twins = repeats.find(codes, holes, rng)  # a number for each row, shared by repeats
         self._seen = self._all
@@ -110,16 +130,17 @@ class HoleSampler:
         self._counts, self._holes = np.diff(self._by_column.pointers), holes.sum(axis=0)
         self._most = np.maximum((_MOST_SHARE * self._counts).astype(np.int64), self._counts > 1)
         self._gaps = Gaps.find(holes, self._seen, rng)
+        self._leaders = tie_leaders(cells, data.ties, rng)
         self._used = np.zeros(holes.shape, bool)
 
     @classmethod
-    def of(cls, cells: Cells, holes: Array | None, rng: np.random.Generator) -> Self | None:
+    def of(cls, data: Dataset, rng: np.random.Generator) -> Self | None:
         """Return a sampler, or None if no hole is in a column that has cells to spare."""
-        if holes is None:
+        if data.holes is None:
             return None
-        codes = cells.codes()
-        holes = holes & (codes < 0) & (np.count_nonzero(codes >= 0, axis=0) >= LEAST_CELLS)
-        return cls(cells, codes, holes, rng) if holes.any() else None
+        codes = data.cells.codes()
+        holes = data.holes & (codes < 0) & (np.count_nonzero(codes >= 0, axis=0) >= LEAST_CELLS)
+        return cls(data, codes, holes, rng) if holes.any() else None
 
     def expected(self, count: int) -> float:
         """Return about how many distinct cells `draw(count)` hides."""
@@ -135,7 +156,10 @@ class HoleSampler:
         if spare and len(whole := np.flatnonzero(self._holes == 0)):
             share = min(_SPARE_SHARE, count / 2 / max(self._counts[whole].sum(), 1))
             chances = np.where(hidden.any(axis=1), share / 4, share)[:, None]
-            hidden[:, whole] = self._rng.random((len(hidden), len(whole)), np.float32) < chances
+            hidden[:, whole] |= self._rng.random((len(hidden), len(whole)), np.float32) < chances
+        if not isinstance(self._leaders, slice):
+            together = hidden[self._seen][self._leaders]
+            hidden[self._seen] = together if together.any() else hidden[self._seen]
         return np.asarray((hidden if self.twins is None else hidden[self.twins])[self._all])
 
     def _rate(self, count: int) -> float:
@@ -153,10 +177,9 @@ class HoleSampler:
         """Return a (distinct rows, columns) mark, on the `least` share of each column if it can."""
         gaps, rng = self._gaps, self._rng
         rates = np.maximum(self._rate(count), least * self._counts / np.maximum(self._holes, 1))
-        order = np.argsort(gaps.starts)
-        uses = np.empty(len(order))
-        uses[order] = np.minimum.reduceat(rates[gaps.columns], gaps.starts[order])
-        ends = np.cumsum(uses * self._holes.sum() / len(gaps.columns))
+        own = gaps.columns[entries(gaps.starts, gaps.holes)]
+        uses = np.minimum.reduceat(rates[own], pointers_of(gaps.holes)[:-1])
+        ends = np.cumsum(uses * self._holes.sum() / len(own))
         total = max(round(ends[-1]), 1)
         picks = np.searchsorted(ends[:-1], (np.arange(total) + rng.random()) * ends[-1] / total)
         picks = picks[np.argsort(rng.random(total) - gaps.sizes[picks])]
@@ -175,19 +198,19 @@ class HoleSampler:
     def _place(self, batch: Array, left: Array, remaining: Array) -> tuple[Array, Array]:
         """Return the rows and columns of these gaps, each in the best of a few rows."""
         gaps, rng, (pointers, owners, _) = self._gaps, self._rng, self._by_column
-        sizes = gaps.sizes[batch]
+        sizes, holes = gaps.sizes[batch], gaps.holes[batch]
         firsts, shape = pointers_of(sizes)[:-1], (_CANDIDATES, len(batch))
-        columns = gaps.columns[
-            np.repeat(gaps.starts[batch] - firsts, sizes) + np.arange(sizes.sum())
-        ]
-        anchors = columns[firsts + (rng.random(shape) * sizes).astype(np.int64)]
+        columns = gaps.columns[entries(gaps.starts[batch], sizes)]
+        anchors = columns[firsts + (rng.random(shape) * holes).astype(np.int64)]
         offsets = (rng.random(shape) * self._counts[anchors]).astype(np.int64)
         candidates = owners[pointers[anchors] + offsets]
         cells = candidates.repeat(sizes, axis=1) * np.int64(left.shape[1]) + columns
         there = left.ravel()[cells]
         taken = np.add.reduceat(there, firsts, axis=1, dtype=np.int64)
-        fresh = np.add.reduceat(there & ~self._used.ravel()[cells], firsts, axis=1, dtype=np.int64)
+        # Only the holes count for a row, or rows that answered the follow-ups would be favoured.
+        real = np.arange(len(columns)) < np.repeat(firsts + holes, sizes)
+        worth = (there & real) * np.where(self._used.ravel()[cells], 1.0, 1.5)
         context = gaps.context[batch]
         mismatch = np.abs(remaining[candidates] - taken - context) / (context + sizes)
-        best = ((taken + fresh / 2) / sizes - mismatch).argmax(axis=0)
+        best = (np.add.reduceat(worth, firsts, axis=1) / holes - mismatch).argmax(axis=0)
         return candidates[best, np.arange(len(batch))].repeat(sizes), columns

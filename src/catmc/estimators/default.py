@@ -97,7 +97,8 @@ class Completer(OnCluster):
 
     def _solve(self, data: Dataset, start: Model | None, pool: Pool, monitor: Monitor) -> Solution:
         cells, seed = data.cells, seed_of(self.random_state)
-        size = FitSize.of(len(cells), cells.shape[0], cells.layout, data.row_features)
+        blended = blend.suits(data) and not self.quick
+        size = FitSize.of(len(cells), cells.shape[0], cells.layout, data.row_features, blended)
         settings, wanted = self._settings_for(size)
         stages = Stages()
         if self.checkpoint is not None:
@@ -105,7 +106,7 @@ class Completer(OnCluster):
             stages = Checkpoint(
                 self.checkpoint, self.checkpoint_every, data, start, options, monitor
             )
-        if blend.suits(data) and not self.quick:  # a warm start has seen the cells to be held out
+        if blended:  # a warm start has seen the cells to be held out
             solution = blend.solve(data, settings, seed, pool, monitor, stages)
         else:
             solution = local.solve(data, start, settings, seed, pool, monitor, stages)

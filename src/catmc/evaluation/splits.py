@@ -8,6 +8,7 @@ import numpy as np
 
 from catmc.data import splitting
 from catmc.data.cells import Cells
+from catmc.data.dataset import Dataset
 from catmc.data.gaps import count_untested, describe_untested
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
@@ -16,6 +17,7 @@ from catmc.estimators import numeric
 from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable, reread_table
 from catmc.schema.observations import Observations, as_observations
+from catmc.schema.relations import FreeTable, free_table
 
 DEFAULT_HOLDOUT = 0.2
 MAX_FOLDS = 100
@@ -79,7 +81,19 @@ def choose(
         raise InputError("Give only one of test, holdout and folds.")
     if test is not None:
         return _given(data, test, rng)
-    cells, holes = _known(data)
+    free = free_table(data)
+    protocol = _held_out(free, holdout, folds, kind, rng)
+    if free is data or len(observations_of(free)) == len(observations_of(data)):
+        return protocol
+    return replace(protocol, notes=(*protocol.notes, "Derived columns are computed, not scored."))
+
+
+def _held_out(
+    data: Data, holdout: float | None, folds: int | None, kind: str, rng: np.random.Generator
+) -> Protocol:
+    """Return a protocol that hides some of the data's own cells."""
+    known = _known(data)
+    cells, holes = known.cells, known.holes
     if len(cells) < 10:
         raise InputError(f"There are {len(cells)} observed cells, too few to hold any out.")
     if holdout is not None and not 0 < holdout < 1:
@@ -88,19 +102,20 @@ def choose(
     if folds is not None and not 2 <= folds <= most:
         raise InputError(f"folds is {folds}; give a number from 2 to {most}.")
     count = folds or (1 if holdout is not None or len(cells) > _SMALL else 5)
-    if kind == "auto" and (sampler := splitting.HoleSampler.of(cells, holes, rng)):
+    if kind == "auto" and (sampler := splitting.HoleSampler.of(known, rng)):
         assert isinstance(data, EncodedTable)
         share = 1 / folds if folds else holdout or _SHAPED_SHARE
-        protocol = _like_holes(data, cells, sampler, share, count, rng)
+        protocol = _like_holes(data, known, sampler, share, count, rng)
         if holes is not None and (untested := count_untested(cells.codes(), holes)):
             return replace(protocol, notes=(*protocol.notes, describe_untested(untested)))
         return protocol
+    leaders = splitting.tie_leaders(cells, known.ties, rng)
     if count == 1:
         share = holdout or DEFAULT_HOLDOUT
-        held = splitting.random_cells(len(cells), _count(share, cells), rng)
+        held = splitting.random_cells(len(cells), _count(share, cells), rng)[leaders]
         description = f"{100 * share:g}% of the observed cells, held out at random"
         return Protocol(description, 1, iter([_split(data, cells, held)]))
-    fold = splitting.random_folds(len(cells), count, rng)
+    fold = splitting.random_folds(len(cells), count, rng)[leaders]
     splits = (_split(data, cells, fold == number) for number in range(count))
     return Protocol(f"every observed cell, held out in one of {count} folds", count, splits)
 
@@ -125,13 +140,13 @@ def _fillable(table: EncodedTable) -> Array:
     return np.array([spec.kind == "numeric" and bool(spec.fill) for spec in specs], bool)
 
 
-def _known(data: Data) -> tuple[Cells, Array | None]:
+def _known(data: Data) -> Dataset:
     """Return the cells that can be hidden, numbers after categories, and a table's holes."""
     if not isinstance(data, EncodedTable):
-        return data.cells, None
+        return Dataset(data.cells)
     table = replace(data, numeric=np.where(_fillable(data), data.numeric, np.nan))
     dataset = numeric.dataset_of(table, numeric.bin_edges(table))
-    return dataset.cells, dataset.holes
+    return replace(dataset, ties=data.ties if isinstance(data, FreeTable) else None)
 
 
 def _split(data: Data, cells: Cells, held: Array, scored: Array | None = None) -> Split:
@@ -152,24 +167,26 @@ def _split(data: Data, cells: Cells, held: Array, scored: Array | None = None) -
 
 def _like_holes(
     table: EncodedTable,
-    cells: Cells,
+    known: Dataset,
     sampler: splitting.HoleSampler,
     share: float,
     count: int,
     rng: np.random.Generator,
 ) -> Protocol:
     """Hide cells in the shape of the table's holes, `count` times. No cell is scored twice."""
-    columns, width = cells.by_row.indices, table.observations.shape[1]
+    cells, width = known.cells, table.observations.shape[1]
+    columns = cells.by_row.indices
+    filled = np.hstack([table.holes, table.numeric_holes]).sum(axis=0)[columns] > 0
     draws, done = [], np.zeros(len(cells), bool)
     for _ in range(count):
         held = sampler.draw(_count(share, cells))
-        if not held[columns < width].any():  # only numbers have holes
-            held |= splitting.random_cells(len(cells), _count(share, cells), rng) & (
-                columns < width
-            )
-        if (scored := held & ~done).any():
+        scored = held & filled
+        if not scored[columns < width].any():  # only numbers have holes
+            extra = splitting.random_cells(len(cells), _count(share, cells), rng)
+            held, scored = (marked | extra & (columns < width) for marked in (held, scored))
+        if (scored := scored & ~done).any():
             draws.append((held, scored))
-        done |= held
+        done |= scored
     description = "observed cells, held out in the shape of the table's own holes"
     description += f" in {len(draws)} fits" * (len(draws) > 1)
     notes: tuple[str, ...] = ()
@@ -209,7 +226,7 @@ def _given(data: Data, test: Any, rng: np.random.Generator) -> Protocol:
                 )
             split = Split(data, rows[~seen], columns[~seen], truth[~seen], numbers=numbers)
             return Protocol("the holes whose values the test table knows", 1, iter([split]), notes)
-    own, _ = _known(table)
+    own = _known(table).cells
     hidden = _split(table, own, splitting.random_cells(len(own), _count(DEFAULT_HOLDOUT, own), rng))
     split = hidden._replace(train=data, new_rows=hidden.train)
     description = f"{DEFAULT_HOLDOUT:.0%} of the test table's cells, its rows being new to the fit"
@@ -236,7 +253,7 @@ def _listed(data: Data, test: Observations) -> Protocol:
     wanted = np.where((rows < 0) | (columns < 0), -1, rows * np.int64(fitted.shape[1]) + columns)
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     # With times, a cell may be observed again.
-    repeated = (keys[places] == wanted) & (getattr(fitted, "times", None) is None)
+    repeated = (keys[places] == wanted) & (fitted.times is None)
     clashes = np.flatnonzero(repeated & (seen_codes[places] != truth))
     if table and len(clashes):
         row, column = (

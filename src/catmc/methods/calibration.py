@@ -5,10 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from catmc.data import ragged
 from catmc.data.cells import Layout
 from catmc.data.dataset import Dataset
 from catmc.data.gaps import count_untested
-from catmc.methods import ragged, rules, scores
+from catmc.methods import rules, scores
 from catmc.methods.frequencies import FrequencyModel
 from catmc.methods.solution import ValidationPredictions
 from catmc.runtime.jit import Array
@@ -41,6 +42,8 @@ class HeldOut:
     untested : int
         How many of those no held-out cell can test: their column was never observed together with
         anything in their row, or has no cell to spare.
+    rmse : pair of float, optional
+        For long data of numbers: the error of the expected value, and of the column's mean.
 
     Examples
     --------
@@ -58,6 +61,7 @@ class HeldOut:
     conformity: Array  # sorted, for `rules.threshold`
     holes: int = 0
     untested: int = 0
+    rmse: tuple[float, float] | None = None
     columns: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # rising
     misses: Array = field(default_factory=lambda: _MISSES)
     thresholds: Array = field(default_factory=lambda: np.zeros((0, len(_MISSES)), np.float32))
@@ -69,11 +73,12 @@ class HeldOut:
         counts: Array,
         n_columns: int,
         data: Dataset | None = None,
+        values: Array | None = None,
     ) -> Self | None:
         """Score the first `n_columns` columns; the rest are numbers. None for no cells.
 
         `counts` is `Cells.category_counts` of all cells, the held-out ones included. `data` tells
-        where a table's holes are.
+        where a table's holes are. `values` are the numbers that long data's levels stand for.
         """
         layout, (_, columns, truth) = trial.cells.layout, trial.cells.triples()
         wanted = np.flatnonzero(columns < n_columns)
@@ -99,6 +104,10 @@ class HeldOut:
         result = cls(
             scored, accuracy, loss, plain, plain_loss, conformity, int(holes.sum()), untested
         )
+        if values is not None:
+            means = trial.of_cells(wanted) @ values, frequencies.shares[columns] @ values
+            ours, theirs = np.sqrt(np.square(means - values[truth[wanted]]).mean(axis=1)).tolist()
+            result = replace(result, rmse=(ours, theirs))
         if len(own := np.flatnonzero(tested >= _LEAST_COLUMN_CELLS)):
             return replace(result, columns=own, thresholds=_thresholds(parts, own))
         return result

@@ -6,8 +6,8 @@ from typing import NamedTuple, final
 
 import numpy as np
 
+from catmc.data import ragged
 from catmc.data.cells import Cells
-from catmc.methods import ragged
 from catmc.methods.base import Model
 from catmc.runtime.compressed import pointers_of
 from catmc.runtime.jit import Array

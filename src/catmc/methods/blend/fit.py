@@ -6,11 +6,10 @@ from itertools import compress
 
 import numpy as np
 
-from catmc.data import splitting
+from catmc.data import ragged, splitting
 from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
 from catmc.data.gaps import Forms
-from catmc.methods import ragged
 from catmc.methods.blend.member import Member, RowValues
 from catmc.methods.blend.model import Blend
 from catmc.methods.blend.trial import Fold, Trials
@@ -39,6 +38,8 @@ _NARROW = 100  # columns of long data, up to which the lower density applies
 def suits(data: Dataset) -> bool:
     """Say whether the data gets a blend, and not the factors alone."""
     cells, (rows, columns) = data.cells, data.cells.shape
+    if data.times is not None:
+        return False
     ratings = columns > _NARROW or (len(cells.layout.levels) == 1 and cells.layout.ordered[0])
     density = 0 if data.holes is not None else _DENSE_RATINGS if ratings else _DENSE
     return columns > 1 and len(cells) >= max(density * rows * columns, _LEAST_CELLS)

@@ -15,10 +15,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from catmc.data import ragged
 from catmc.data.cells import Cells, Layout
 from catmc.data.dataset import Dataset
 from catmc.data.gaps import Forms
-from catmc.methods import ragged
 from catmc.methods.base import Model
 from catmc.methods.blend.member import Member, RowValues, ask
 from catmc.methods.blend.members import MEMBERS
@@ -137,7 +137,9 @@ class Blend(Model):
             record.array("weights", float, columns, 1 + len(members)),
             record.array("empty", bool, columns + 1),
             float(record["floor"]),
-            None if record.fields.get("ties") is None else record.array("ties", float, 1 + len(_TIE_RANGES)),
+            None
+            if record.fields.get("ties") is None
+            else record.array("ties", float, 1 + len(_TIE_RANGES)),
             forms,
             None if forms is None else record.array("trust", float, len(forms.apart)),
         )

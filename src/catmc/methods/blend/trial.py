@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from catmc.data import ragged
 from catmc.data.cells import Cells
 from catmc.data.dataset import Dataset
-from catmc.methods import ragged
 from catmc.methods.blend.member import Learner, Member, RowValues, Table, ask, memory_of, recall
 from catmc.methods.blend.members import MEMBERS
 from catmc.methods.blend.model import ask_factors, lift

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from catmc.methods import ragged
+from catmc.data import ragged
 from catmc.methods.blend.model import LEAST_LOG, tie_terms
 from catmc.runtime.compressed import pointers_of
 from catmc.runtime.jit import Array

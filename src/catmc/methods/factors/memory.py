@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from catmc.data.cells import Layout
+from catmc.data.splitting import validation_count
 from catmc.errors import InputError
 from catmc.methods.factors.fit import Settings
 from catmc.methods.factors.gaussians import packed_size
@@ -20,6 +21,9 @@ _RANKS = (62, 46, 30, 22, LEAST_RANK)
 # Unless max_rank says otherwise, posteriors take this many bytes, or this many per cell if more.
 _POSTERIORS, _POSTERIORS_PER_CELL = 3e9, 30
 _COPIES_PER_CELL = 22  # bytes: the fitted cells by row and by column, and one number for each
+# Bytes in a blend: for each place in the table, again in the rows that members learn from, for each
+# category, and for each category of each held-out cell.
+_PER_PLACE, _PER_LEARNED_PLACE, _PER_CATEGORY, _PER_HELD = 12, 30, 16_000, 130
 _ON_A_CLUSTER = (
     "Free some memory, fit a sample of the rows and fold in the rest, or use a Dask cluster "
     "(catmc fit --scheduler, or a Dask dataframe)."
@@ -33,15 +37,20 @@ class FitSize:
     cells: int
     rows: int
     slots: int  # one for each ordered column, and one for each category of an unordered column
-    levels: int
+    levels: int  # of the widest ordered scale
     features: int  # of a row
+    blend: int = 0  # bytes for the other members of a table's blend, and their validation
 
     @classmethod
-    def of(cls, cells: int, rows: int, layout: Layout, given: Array | None) -> "FitSize":
+    def of(
+        cls, cells: int, rows: int, layout: Layout, given: Array | None, blended: bool = False
+    ) -> "FitSize":
         """`given` is the user's row features."""
         slots = np.where(layout.ordered | (layout.levels < 3), 1, layout.levels)
         features = 2 + Settings().directions + (0 if given is None else given.shape[1])
-        return cls(cells, rows, int(slots[layout.column_scale].sum()), layout.width, features)
+        others = _blend_bytes(cells, rows, layout) if blended else 0
+        levels = int(layout.levels[slots == 1].max(initial=2))
+        return cls(cells, rows, int(slots[layout.column_scale].sum()), levels, features, others)
 
     def posteriors(self, rank: int) -> int:
         """Bytes for the rows before and after a sweep, and for the columns and their sums."""
@@ -52,13 +61,21 @@ class FitSize:
     def needs(self, rank: int) -> int:
         """Bytes at the peak, beyond the observations themselves."""
         fixed = _COPIES_PER_CELL * self.cells + 4 * self.features * (self.rows + 4 * self.slots)
-        return fixed + self.posteriors(rank)
+        return fixed + self.blend + self.posteriors(rank)
 
     def usual_rank(self, most: int) -> int:
         """The limit on the rank that keeps memory in proportion to the cells."""
         budget = max(_POSTERIORS, _POSTERIORS_PER_CELL * self.cells)
         ranks = (rank for rank in _RANKS if self.posteriors(rank) <= budget)
         return min(most, next(ranks, LEAST_RANK))
+
+
+def _blend_bytes(cells: int, rows: int, layout: Layout) -> int:
+    """Return the bytes for a table's whole rows, its members, and their held-out predictions."""
+    columns, categories = len(layout.column_scale), int(layout.starts[-1])
+    whole = _PER_PLACE * rows * columns + _PER_LEARNED_PLACE * min(rows, 50_000) * columns
+    held = validation_count(cells) * categories // columns
+    return whole + _PER_CATEGORY * categories + 8 * columns * min(columns, 1000) + _PER_HELD * held
 
 
 @dataclass(frozen=True)
