@@ -17,6 +17,7 @@ from catmc.cli import (
     surprises,
     top,
 )
+from catmc.cli.compile import compile_kernels
 from catmc.version import __version__
 
 app = typer.Typer(
@@ -37,6 +38,7 @@ app.command()(surprises.surprises)
 app.command()(factors.factors)
 app.command()(plan.plan)
 app.command()(demo.demo)
+app.command("compile")(compile_kernels)
 
 
 def _show_version(asked: bool) -> None:

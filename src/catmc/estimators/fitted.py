@@ -145,7 +145,13 @@ class Fitted(ABC):
             data = self._rows_kept("calibrating its sets").data
             if (held := splitting.validation(data, self._rng())).any():
                 counts, columns = data.cells.category_counts(), len(self._fit.columns.ids)
-                held_out = HeldOut.measure(self._predict_held_out(held), counts, columns, data)
+                held_out = HeldOut.measure(
+                    self._predict_held_out(held),
+                    counts,
+                    columns,
+                    data,
+                    self._fit.columns.level_values,
+                )
                 self._state = replace(self._fit, held_out=held_out)
         return self
 

@@ -87,6 +87,12 @@ class Columns:
         """The most categories in any of the user's columns."""
         return max(map(len, self.scales), default=0)
 
+    @property
+    def level_values(self) -> Array | None:
+        """The number that each level stands for, if these are continuous long data's."""
+        continuous = self.schema is None and self.scales[0].edges
+        return self.scales[0].numbers if continuous else None
+
     def numeric_positions(self, ids: Array) -> Array:
         """Return each column's position among the numeric ones, or -1."""
         if self.schema is None:
@@ -165,7 +171,7 @@ class FittedState:
         count = len(columns.ids)
         counts = store.settled.cells.layout.column_totals(category_counts)[:count]
         held_out = validation and HeldOut.measure(
-            validation, category_counts, count, store.settled.data
+            validation, category_counts, count, store.settled.data, columns.level_values
         )
         return cls(replace(columns, counts=counts), store, report, held_out)
 
