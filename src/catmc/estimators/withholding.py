@@ -19,9 +19,11 @@ from catmc.estimators.state import Columns, FittedState
 from catmc.methods.rows import Rows
 from catmc.runtime.jit import Array
 from catmc.schema import ColumnSchema, words
+from catmc.schema.order import known_order
 
 LEAST_ROWS = 5  # that gave a label, for it to be kept
 _MOST_POINT = 999  # a number up to this size is a point on a scale, and names nobody
+_MOST_WORDS = 30  # on a scale
 _PLACEHOLDER = re.compile(r"\(withheld \d+\)")
 
 
@@ -67,6 +69,13 @@ def among_kept(state: FittedState, columns: Array, probabilities: Array) -> Arra
         kept = (probabilities[cells, : len(withheld)] + 1e-30) * np.logical_not(withheld)
         probabilities[cells, : len(withheld)] = kept / kept.sum(axis=1, keepdims=True)
     return probabilities
+
+
+def are_kept(state: FittedState, columns: Array, codes: Array) -> Array:
+    """Return which categories of these columns are not withheld. A relation can imply one."""
+    labels, starts = state.columns.labels
+    kept = np.array([not _is_placeholder(label) for label in labels.tolist()], bool)
+    return np.asarray(kept[starts[state.layout.scales_of(columns)] + codes.astype(np.intp)])
 
 
 def require_every_label(state: FittedState, purpose: str) -> None:
@@ -117,8 +126,9 @@ def _rare_labels(columns: Columns, rows: Rows) -> list[Any]:
 
 def _is_declared(spec: ColumnSchema) -> bool:
     """Whether the labels are the user's or the file's list, or words of a known scale."""
-    worded = all(isinstance(label, str) for label in spec.categories or ())
-    return spec.listed or (worded and (spec.kind or "").startswith("ordinal"))
+    labels = spec.categories or ()
+    worded = all(isinstance(label, str) for label in labels) and 0 < len(labels) <= _MOST_WORDS
+    return spec.listed or (worded and known_order(labels) is not None)
 
 
 def _screened(spec: ColumnSchema, names: Mapping[Any, str]) -> ColumnSchema:

@@ -43,17 +43,20 @@ class KernelCache:
         return Path(caching.FunctionCache(self._dispatcher.py_func).cache_path)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(Exception):
-            context.refresh()
-            saved = pickle.loads(self._path(signature, context.codegen()).read_bytes())
-            return compiler.CompileResult._rebuild(context, *saved)
+        """Look beside the source first: this user may read, but not write, a shared install."""
+        source = Path(self._dispatcher.py_func.__code__.co_filename)
+        for shared in [None] if numba.config.CACHE_DIR else [source.with_name("__pycache__"), None]:
+            with suppress(Exception):
+                context.refresh()
+                path = (shared or self.cache_path) / self._file(signature, context.codegen())
+                return compiler.CompileResult._rebuild(context, *pickle.loads(path.read_bytes()))
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):
             if compiled.library.has_dynamic_globals:
                 return
-            path = self._path(signature, compiled.codegen)
+            path = self.cache_path / self._file(signature, compiled.codegen)
             path.parent.mkdir(parents=True, exist_ok=True)
             scratch = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
             try:
@@ -75,10 +78,10 @@ class KernelCache:
         tools = sys.version, numba.__version__, llvmlite.__version__, np.__version__
         return _digest((tools, Path(pipelines.__file__).read_bytes(), self._dispatcher))
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _file(self, signature: Any, codegen: Any) -> str:
         config = numba.config
         target = codegen.magic_tuple(), config.BOUNDSCHECK, config.OPT, config.DEBUGINFO_DEFAULT
-        return self.cache_path / f"{self._name}-{self._version}-{_digest((signature, target))}.nbc"
+        return f"{self._name}-{self._version}-{_digest((signature, target))}.nbc"
 
 
 def _digest(value: Any) -> str:
