@@ -30,7 +30,8 @@ _PLACEHOLDER = re.compile(r"\(withheld \d+\)")
 def without_rare_labels(state: FittedState) -> FittedState:
     """Return the state with placeholders for the undeclared labels that few rows gave."""
     columns, rows = state.columns, state.store.merged().settled
-    counted = len(rows.cells) >= columns.counts.sum()  # false once the rows are gone
+    held = len(rows.cells) + (0 if rows.data.tied is None else np.isfinite(rows.data.tied).sum())
+    counted = len(rows.ids) > 0 and held >= columns.counts.sum()  # false once the rows are gone
     rare = _rare_labels(columns, rows) if counted else []
     names = {label: f"(withheld {number})" for number, label in enumerate(rare, 1)}
     if names:
@@ -98,7 +99,6 @@ def _is_point(label: Any) -> bool:
 def _rare_labels(columns: Columns, rows: Rows) -> list[Any]:
     """Return the labels that are not declared, not points of a scale, and given by few rows."""
     layout, specs = rows.cells.layout, columns.schema.columns if columns.schema else {}
-    counts, starts = rows.cells.category_counts(), layout.starts.tolist()
     public = {
         label for spec in specs.values() if _is_declared(spec) for label in spec.categories or ()
     }
@@ -106,6 +106,8 @@ def _rare_labels(columns: Columns, rows: Rows) -> list[Any]:
         public = {label for scale in columns.scales if scale.ordered for label in scale.labels}
     if all(_is_point(one) or one in public for scale in columns.scales for one in scale.labels):
         return []
+    owners, answers = _answers(columns, rows)
+    counts, starts = np.bincount(answers, minlength=layout.starts[-1]), layout.starts.tolist()
     places = defaultdict(list)  # of each label, in the list of all columns' categories
     for column, scale in enumerate(layout.column_scale[: len(columns.ids)].tolist()):
         for place, label in enumerate(columns.scales[scale].labels, starts[column]):
@@ -117,11 +119,24 @@ def _rare_labels(columns: Columns, rows: Rows) -> list[Any]:
     number = np.full(len(counts), -1)
     for index, label in enumerate(labels):
         number[places[label]] = index
-    owners, own, categories = rows.cells.triples()
-    given = number[layout.starts[own] + categories]
+    given = number[answers]
     pairs = np.unique(np.column_stack([given[given >= 0], owners[given >= 0]]), axis=0)
     givers = np.bincount(pairs[:, 0], minlength=len(labels))
     return [label for label, count in zip(labels, givers, strict=True) if count < LEAST_ROWS]
+
+
+def _answers(columns: Columns, rows: Rows) -> tuple[Array, Array]:
+    """Return each answer's row, and its place in the list of all columns' categories."""
+    starts, tied = rows.cells.layout.starts, rows.data.tied
+    owners, own, categories = rows.cells.triples()
+    if columns.ties is None or tied is None:
+        return owners, starts[own] + categories
+    # The cells lack a column that others determine.
+    variables = np.array(columns.ties.variables)
+    free = ~np.isin(own, variables)
+    lines, which = np.nonzero(np.isfinite(tied) & (variables < len(columns.ids)))
+    places = starts[variables[which]] + tied[lines, which].astype(np.intp)
+    return np.append(owners[free], lines), np.append((starts[own] + categories)[free], places)
 
 
 def _is_declared(spec: ColumnSchema) -> bool:
