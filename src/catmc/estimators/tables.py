@@ -15,6 +15,7 @@ from catmc.estimators import numeric, ties
 from catmc.estimators.cells import predict_at
 from catmc.estimators.fitted import Fitted
 from catmc.estimators.state import FittedState
+from catmc.estimators.withholding import are_kept
 from catmc.methods import scores
 from catmc.methods.rows import Rows
 from catmc.methods.rules import Rule
@@ -329,6 +330,8 @@ def _category_fills(
     """Fill these cells, by `rule` unless they are `chosen`. With `keep`, give probabilities."""
     rows, columns = rows.astype(np.int32), columns.astype(np.int32)
     none, step = np.zeros((0, state.columns.width)), max(1, _BLOCK // state.layout.width)
+    if chosen is not None and not (kept := are_kept(state, columns, chosen)).all():
+        rows, columns, chosen = rows[kept], columns[kept], chosen[kept]
     if chosen is not None and not keep:
         return Fills(rows, columns, chosen.astype(np.int16), none)
     parts = [(rows[:0], columns[:0], np.zeros(0, np.int16), none)]
