@@ -238,6 +238,8 @@ def encode_numpy(cells: Array) -> Column:
 
 def _holding(dtype: np.dtype[Any], values: list[Any]) -> np.dtype[Any]:
     """A type for an array that must take these values as well."""
+    if dtype.kind in "mM":
+        return dtype
     if dtype.kind in "US":
         return np.result_type(dtype, np.array(values, dtype.kind).dtype)
     fits = all(isinstance(value, int if dtype.kind in "biu" else int | float) for value in values)

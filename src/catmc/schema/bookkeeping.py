@@ -103,7 +103,7 @@ def is_survey_weight(name: Any, column: Column, names: Iterable[Any]) -> bool:
     values, counts = values[known], column.counts[: len(known)][known]
     if not (values % 1).any():
         return False
-    return bool(values.min() >= 0 and abs(np.average(values, weights=counts) - 1) < 0.05)
+    return bool(values.min() >= 0 and abs(np.average(values, weights=counts) - 1) < 0.1)
 
 
 def is_coordinate(name: Any) -> bool:

@@ -41,7 +41,9 @@ class Threshold(NamedTuple):
     alone: bool  # one value closes it, such as 0
 
 
-def closing_codes(codes: Array, no: Array, blanks: Blanks, limit: float) -> Iterator[Closing]:
+def closing_codes(
+    codes: Array, no: Array, ordered: bool, blanks: Blanks, limit: float
+) -> Iterator[Closing]:
     """Yield the columns that some codes close. `no` marks the codes that say "No" or 0.
 
     `limit` is the log probability under which chance is ruled out.
@@ -68,12 +70,18 @@ def closing_codes(codes: Array, no: Array, blanks: Blanks, limit: float) -> Iter
             suspects.update(columns[possible][few & (chance < limit)].tolist())
     for column in sorted(suspects):
         answers = np.bincount(codes[~blanks.by_column[column] & (codes >= 0)], minlength=len(no))
-        if found := _closing(column, sizes, answers, no, blanks, limit):
+        if found := _closing(column, sizes, answers, no, ordered, blanks, limit):
             yield found
 
 
 def _closing(
-    column: int, sizes: Array, answers: Array, no: Array, blanks: Blanks, limit: float
+    column: int,
+    sizes: Array,
+    answers: Array,
+    no: Array,
+    ordered: bool,
+    blanks: Blanks,
+    limit: float,
 ) -> Closing | None:
     opening = answers > _MOST_VIOLATIONS * sizes
     if not opening.any():  # it is seldom answered even where it is asked
@@ -87,6 +95,13 @@ def _closing(
         return None
     usual = (blank[~closed].sum() + 1) / (sizes[~closed].sum() + 2)
     likely = sure | (closed & (sizes > 1) & (sizes * math.log(usual) < math.log(0.01)))
+    if (
+        ordered
+        and len(no) > 2
+        and not no[sure].any()
+        and _is_slope(likely, sizes, answers, blanks, limit)
+    ):
+        return None
     share = float(blank[sure].sum() / blank.sum())
     exact = not answers[sure].any()
     return Closing(column, np.flatnonzero(sure), np.flatnonzero(likely), share, exact)
@@ -134,7 +149,41 @@ def _best_cut(ends: Array, answers: Array, zero: bool, blanks: Blanks, limit: fl
     cut = int(cuts[chances.argmin()])
     if chances.min() >= limit or ends[cut] - answers[cut] < 0.2 * (total - given):
         return None
-    # Holes that grow more likely along the range have a blank end too, but no step.
-    past = min(int(np.searchsorted(ends, ends[cut] + _STEP)), len(ends) - 1)
-    step = (answers[past] - answers[cut]) / (ends[past] - ends[cut])
-    return cut if step >= 0.6 * rates[cut] else None
+    return cut if _is_step(ends, answers, cut, blanks, limit) else None
+
+
+def _is_step(ends: Array, answers: Array, cut: int, blanks: Blanks, limit: float) -> bool:
+    """Say whether answers set in at once after a cut, given the rows and answers up to each value.
+
+    Holes that grow more likely along a range leave its end blank too, but the next rows nearly so.
+    """
+    closed, given = ends[cut], answers[cut]
+    near, far = np.minimum(
+        np.searchsorted(ends, [closed + _STEP, 3 * closed + _STEP]), len(ends) - 1
+    )
+    rate, next_rate = ((answers[k] - given) / (ends[k] - closed) for k in (-1, near))
+    chance = blanks.log_chance(closed, given, ends[far] - answers[far], ends[far])
+    if next_rate < 0.6 * rate or chance >= 0.8 * limit:
+        return False
+    most_blanks = closed - given > 0.75 * (ends[-1] - answers[-1])
+    return bool(most_blanks) or not _goes_on_rising(ends[cut:] - closed, answers[cut:] - given)
+
+
+def _goes_on_rising(ends: Array, answers: Array) -> bool:
+    """Say whether the far half of the open rows has more answers, by three standard errors."""
+    middle = min(int(np.searchsorted(ends, ends[-1] / 2)), len(ends) - 2)
+    near, far, rate = ends[middle], ends[-1] - ends[middle], answers[-1] / ends[-1]
+    if not near or not far:
+        return False
+    rise = (answers[-1] - answers[middle]) / far - answers[middle] / near
+    return bool(rise > 3 * math.sqrt(rate * (1 - rate) * (1 / near + 1 / far)))
+
+
+def _is_slope(closed: Array, sizes: Array, answers: Array, blanks: Blanks, limit: float) -> bool:
+    """Say whether the closed codes are an end of a scale along which holes merely grow."""
+    count = int(np.count_nonzero(closed))
+    for way in (1, -1):
+        ends = sizes[::way].cumsum()
+        if closed[::way][:count].all() and ends[count - 1] < ends[-1]:
+            return not _is_step(ends, answers[::way].cumsum(), count - 1, blanks, limit)
+    return False

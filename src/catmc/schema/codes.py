@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from catmc.schema.levels import Levels
+from catmc.schema.levels import MOST_ORDINAL_NUMBERS, Levels
 from catmc.schema.order import known_order
 from catmc.schema.words import Number
 
@@ -87,7 +87,10 @@ def _negative_codes(scale: list[Number]) -> list[Number]:
         gap, span = rest[0] - codes[-1], rest[-1] - rest[0]
         if -codes[0] == rest[-1]:
             continue
-        if gap >= max(4, span) and -codes[-1] > rest[-1]:
+        coded = len(rest) <= MOST_ORDINAL_NUMBERS or re.fullmatch(
+            r"-(?:\d|9+[5-9]|10*)", str(codes[0])
+        )
+        if coded and gap >= max(4, span) and -codes[-1] > rest[-1]:
             return codes
         if rest[0] >= 0 and all(_SENTINEL.fullmatch(str(-code)) for code in codes):
             return codes
@@ -105,6 +108,8 @@ def _are_high_codes(scale: list[Number], codes: list[Number], counts: Mapping[Nu
         return False
     if all(_SENTINEL.fullmatch(str(code)) for code in codes):
         return True
+    if len(scale) > MOST_ORDINAL_NUMBERS:  # among measurements, any other is an outlier
+        return False
     steady = len(scale) >= 2 and span <= len(scale) - 1 and all(code > 7 for code in codes)
     on_scale = sum(counts[point] for point in scale)
     if all(code in (8, 9) or _SENTINEL.fullmatch(str(code)) for code in codes):

@@ -143,7 +143,8 @@ class EncodedTable:
                 choices = (np.cumsum(used) - 1)[codes]
             else:
                 numbers, choices = np.unique(values[part].astype(float), return_inverse=True)
-                spelled = spell_numbers(self.columns[places[variable]], numbers)
+                spec = self.schema[self.numeric_names[variable - len(self.positions)]]
+                spelled = spell_numbers(self.columns[places[variable]], numbers, spec)
             changes[places[variable]] = Change(rows[part], choices, spelled)
         return changes
 

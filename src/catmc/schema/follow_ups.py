@@ -128,14 +128,16 @@ class _Search:
     def _by_answers(self, gate: Any) -> Iterator[tuple[int, Condition]]:
         labels, named = self.specs[gate].categories or (), self.table.columns[gate].notes.labels
         no = np.array([words.says_no(named.get(label, label)) for label in labels])
-        for found in closing_codes(self.table.values[gate], no, self.blanks, self.limit):
+        for found in closing_codes(
+            self.table.values[gate], no, self.specs[gate].ordered, self.blanks, self.limit
+        ):
             if codes := self._skip_logic(gate, found, no):
                 yield found.column, tuple(labels[code] for code in codes)
 
     def _by_option(
         self, gate: Any, ticks: Array, conditions: tuple[Condition, Condition]
     ) -> Iterator[tuple[int, Condition]]:
-        for found in closing_codes(ticks.astype(np.int8), _NO_YES, self.blanks, self.limit):
+        for found in closing_codes(ticks.astype(np.int8), _NO_YES, False, self.blanks, self.limit):
             if found.share > 0.2 and (codes := self._skip_logic(gate, found, _NO_YES)):
                 yield found.column, conditions[codes[0]]
 

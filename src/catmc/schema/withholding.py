@@ -17,6 +17,7 @@ from catmc.schema.spec import ColumnSchema, Schema
 NUMBERS_OFF = "numbers are not to be filled"
 
 _FEW_ANSWERS = 30  # so few say little about twenty times as many holes
+_FEW_HOLES = 10  # as in a tiny table, where every column has few answers
 _MATRIX = 5  # columns on one scale that may be a matrix of ratings
 
 
@@ -61,11 +62,16 @@ def almost_empty(
     for name, (given, holes) in counts.items():
         spec = schema[name]
         shared = users[spec.categories] >= max(_MATRIX, len(counts) / 2)
-        if stated[name].fill or (shared and typical >= 0.25):
+        if (
+            holes < _FEW_HOLES
+            or stated[name].fill
+            or stated[name].categories
+            or (shared and typical >= 0.25)
+        ):
             continue
-        if holes > (20 if given < _FEW_ANSWERS else 200) * given or (given < 3 and holes >= 10):
+        if holes > (20 if given < _FEW_ANSWERS else 200) * given or given < 3:
             found[name] = withheld(spec, "almost no answers in the column")
-        elif _is_lone_value(spec, stated[name]) and holes > (typical + 0.3) * (given + holes) > 5:
+        elif _is_lone_value(spec, stated[name]) and holes > (typical + 0.3) * (given + holes):
             found[name] = withheld(spec, "the column has one value, and far more blanks than most")
     return found
 
