@@ -10,7 +10,8 @@ from catmc.methods.factors.gaussians import unpack
 from catmc.methods.factors.rows import FactorPrior
 from catmc.runtime.jit import Array
 
-_EXTRA_EM_STEPS = 3  # extra EM steps
+_EXTRA_EM_STEPS = 6  # extra EM steps
+_MANY_OWNERS = 200  # beyond these, the guess at the variance of their bends fades
 _OVERSHOOT = 1.6  # of the weights' EM step, which is short; any factor below 2 still improves
 
 
@@ -81,7 +82,9 @@ class CoefficientTotals(NamedTuple):
         identity = np.eye(prior.mean.shape[1])
         pull = self.counts[:, None, None] * identity + prior.covariance / shared
         mean = np.linalg.solve(pull, self.means[:, :, None])[:, :, 0]
-        scatter = self._scatter(mean) + 2 * variance * identity
+        # EM's steps are short, so beside many owners the guess would hold a variance up.
+        guess = variance * np.minimum(1, _MANY_OWNERS / (self.counts[:, None, None] + 1)) ** 2
+        scatter = self._scatter(mean) + 2 * guess * identity
         covariance = scatter / (self.counts[:, None, None] + 2)
         # EM takes the variance of a needless bend towards zero very slowly, so hurry a small fall.
         ratios = np.einsum("saa->sa", covariance) / np.einsum("saa->sa", prior.covariance)

@@ -27,6 +27,7 @@ from catmc.runtime.products import multiply
 _NEW_VARIANCE = 0.08  # of the scores, that the prior allows each of the first factors
 _LATER_VARIANCE = 0.01  # the same for those added later: more would undo several sweeps
 _RELAXATION = 1.5  # of the columns' Newton step: alternating steps fall short, and 2 diverges
+_SHARED_RELAXATION = 2.4  # of the step on all columns' mean bend, whose curvature is overstated
 OFFSETS = 2  # the leading coordinates, which carry the columns' and the rows' offsets
 
 
@@ -280,6 +281,7 @@ def _update_link(link: FactorLink, logit_sums: Array, step: float) -> tuple[Fact
         share: float,
         variance: float,
         shared: float,
+        haste: float,
     ) -> tuple[Array, CoefficientPrior, float]:
         # A scale's mean bend moves first, by all its cells: EM alone would move it very slowly.
         terms = prior.mean.shape[1]
@@ -287,7 +289,8 @@ def _update_link(link: FactorLink, logit_sums: Array, step: float) -> tuple[Fact
             prior.basis, 0 * prior.mean, shared * np.eye(terms) + 0 * prior.covariance
         )
         each = np.arange(count, dtype=np.int32)
-        mean = vague.update(lanes.pad(prior.mean), each, total(sums[0]), total(sums[1]), share)[0]
+        logit_totals = total(sums[0]), total(sums[1])
+        mean = vague.update(lanes.pad(prior.mean), each, *logit_totals, haste * share)[0]
         prior = replace(prior, mean=mean.means[:, :terms].astype(np.float64))
         new, log_determinant = prior.update(old, scales, sums[0], sums[1], share)
         totals = CoefficientTotals(
@@ -304,6 +307,7 @@ def _update_link(link: FactorLink, logit_sums: Array, step: float) -> tuple[Fact
         0.7 * step,
         start.INTERCEPT_VARIANCE,
         0.2,
+        _SHARED_RELAXATION if count == 1 else 1.0,
     )
     slopes = update(
         link.slope_coefficients,
@@ -312,6 +316,7 @@ def _update_link(link: FactorLink, logit_sums: Array, step: float) -> tuple[Fact
         0.4 * step,
         start.SLOPE_VARIANCE,
         0.02,
+        1.0,
     )
     link = replace(
         link,
