@@ -25,8 +25,26 @@ def ratings_split(bench, name):
 
 
 def write_split(bench, name, train, test):
-    """Write two (lines, 3) arrays to the scratch folder, and return their paths."""
+    """Write two arrays of user, item, rating and perhaps time, and return the paths."""
     paths = bench.scratch / f"{name}-train.csv", bench.scratch / f"{name}-test.csv"
     for path, lines in zip(paths, (train, test), strict=True):
-        np.savetxt(path, lines, "%d", ",", header="user,item,rating", comments="")
+        header = ",".join(("user", "item", "rating", "time")[: lines.shape[1]])
+        np.savetxt(path, lines, "%d", ",", header=header, comments="")
     return paths
+
+
+def reference_split(bench, name):
+    """The paths of a split that cannot be downloaded, or of a MovieLens one; None if absent."""
+    if name in SPLITS or bench.find(f"ratings/{name}"):
+        return ratings_split(bench, name)
+    print(f"Skipped {name}: it is not in the data folder; see --data")
+    return None
+
+
+def timed_u1(bench):
+    """The paths of the u1 split with a fourth column of times."""
+    if source := bench.find("ratings/ml100k/u.data"):
+        lines = np.loadtxt(source, int)
+    else:
+        lines = np.column_stack(load_movielens("100k").columns[:4])
+    return write_split(bench, "timed", lines[20_000:], lines[:20_000])

@@ -16,7 +16,7 @@ from catmc.files.listings import take
 from catmc.files.tables import to_array
 from catmc.runtime.jit import Array
 from catmc.schema import CellStatus, ColumnSchema, EncodedTable, Schema, long
-from catmc.schema.accounts import REASONS, Account
+from catmc.schema.accounts import REASONS, Account, hole_markers
 from catmc.schema.decoding import spellings_of, states_of
 from catmc.schema.long import Ids, Values
 from catmc.schema.naming import stated_columns, unique_names
@@ -86,7 +86,16 @@ def read_long(
     spellings, labels = _spellings(values), values.column.notes.labels
     merges = [one for one in spellings.values() if len(one) > 1]
     answers = len(states) - len(unseen)
-    account = Account(name, spec, labels, answers, len(blank), left, merges)
+    account = Account(
+        name,
+        spec,
+        labels,
+        answers,
+        len(blank),
+        left,
+        merges,
+        markers=hole_markers(values.column, values.states),
+    )
     blank_times = None if times is None else times[blank]
     return LongData(
         observations, positions, account, spellings, blank, others[0], others[1], blank_times
