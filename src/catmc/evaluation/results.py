@@ -1,7 +1,7 @@
 """What an evaluation found."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ from rich.cells import cell_len, set_cell_size
 
 from catmc.estimators.base import BaseCompleter
 from catmc.evaluation import lists
+from catmc.evaluation import numbers as numeric
 from catmc.evaluation.lists import ListScores
 from catmc.evaluation.scoring import Calibration, Scores
 from catmc.evaluation.splits import Data
@@ -79,6 +80,7 @@ class Results:
     _whole_fit: BaseCompleter | Callable[[], BaseCompleter]
     top: ListScores | None = None  # of each row's list, if they were asked for
     top_baseline: ListScores | None = None  # of lists of the most popular columns
+    numbers: tuple[numeric.NumericColumnScores, ...] = field(default=(), kw_only=True)
 
     @cached_property
     def completer(self) -> BaseCompleter:
@@ -89,7 +91,7 @@ class Results:
     def column_names(self) -> list[str]:
         """Names to show. Long ones can look alike once shortened, so then all are numbered."""
         names = [str(scores.column) for scores in self.columns]
-        numbered = max(map(len, names)) > SHORT_NAME
+        numbered = max(map(len, names), default=0) > SHORT_NAME
         return [f"{number}. {name}" for number, name in enumerate(names, 1)] if numbered else names
 
     def columns_judged(self, verdict: Verdict) -> list[Any]:
@@ -123,6 +125,7 @@ class Results:
             "columns": [
                 {"column": _plain(c.column), "verdict": c.verdict} | pair(c) for c in self.columns
             ],
+            "numbers": [one.to_dict() for one in self.numbers],
         }
 
     def overall_table(self) -> list[list[str]]:
@@ -157,7 +160,22 @@ class Results:
         chosen = ((self.column_names[j], self.columns[j]) for j in sorted(largest[:most]))
         return [header] + [[name, *_versus(c, "accuracy"), c.verdict] for name, c in chosen]
 
+    def number_table(self, most: int) -> list[list[str]]:
+        """Return the first `most` numeric columns' scores, the header first; empty if none."""
+        return numeric.table(self.numbers, self.level, most)
+
+    def number_summary(self) -> str:
+        """Return the scores over all numeric columns, as sentences; empty if there are none."""
+        return numeric.summary(self.numbers, self.level)
+
     def __repr__(self) -> str:
+        numbers = [self.number_summary(), _aligned(self.number_table(_LISTED))]
+        heading = "\n".join([f"Tested on {self.protocol}.", *self.notes])
+        return "\n\n".join(
+            filter(None, [self._text() if self.overall.cells else heading, *numbers])
+        )
+
+    def _text(self) -> str:
         calibration, overall = self.calibration, self.overall
         heading = "\n".join([f"Scored {overall.cells:,} cells: {self.protocol}.", *self.notes])
         if overall.log_loss is None and self.top is not None:

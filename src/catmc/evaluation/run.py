@@ -13,6 +13,7 @@ from catmc.estimators.base import BaseCompleter
 from catmc.estimators.lists import liked_categories
 from catmc.estimators.recipes import make_completer
 from catmc.evaluation import by_time, lists, scoring, splits
+from catmc.evaluation import numbers as numeric
 from catmc.evaluation.report import Evaluation
 from catmc.evaluation.results import CategoryScores, ColumnScores
 from catmc.evaluation.scoring import Calibration, Measures, Scores
@@ -111,7 +112,7 @@ def evaluate(
 
     fit = partial(_fit, method, row_features=row_features, column_features=column_features)
 
-    parts, judged, count = [], [], 0
+    parts, judged, errors, count = [], [], [], 0
     for number, part in enumerate(protocol.splits):
 
         def report(stage: str, done: float, number: int = number) -> None:
@@ -124,16 +125,18 @@ def evaluate(
             )
         completer = fit(part.train, progress=report)
         count += len(part.rows)
-        parts += [] if clicks else _score(completer, part, level)
+        parts += [] if clicks or not len(part.rows) else _score(completer, part, level)
+        errors += numeric.measure(completer, part, level)
         judged += [] if top is None else [lists.judge(completer, part, top, liked)]
     whole_fit = completer if part.train is source else partial(fit, source)
     ranking = [lists.ListScores.of(top, one) for one in np.concatenate(judged, 2)] if top else []
-    if clicks:
+    measured = numeric.by_column(source, errors)
+    if not parts:
         none, empty = Scores(count, {}), np.zeros(0)
-        return _ClickEvaluation(
+        return (_ClickEvaluation if clicks else Evaluation)(
             protocol.description, protocol.notes, level, none, none,
             Calibration(0.0, 0.0, empty, empty, empty), (), (), source, method.METHOD, whole_fit,
-            *ranking,
+            *ranking, numbers=measured,
         )  # fmt: skip
     cells, ours, baseline = (_joined(column) for column in zip(*parts, strict=True))
     rows, everyone = cells["row"], np.zeros(len(cells["row"]), np.int8)
@@ -151,6 +154,7 @@ def evaluate(
         method.METHOD,
         whole_fit,
         *ranking,
+        numbers=measured,
     )
 
 
