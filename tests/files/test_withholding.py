@@ -35,3 +35,20 @@ def test_a_model_without_rows_holds_no_rare_label(tmp_path):
     assert filled["kids"].equals(table["kids"])
     assert not fills.probabilities[:, shared.categories("job").index("(withheld 1)")].any()
     np.testing.assert_allclose(fills.probabilities.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_a_relation_never_fills_in_a_placeholder(tmp_path):
+    codes = np.append(np.arange(120) % 3, [3] * 3)
+    table = pd.DataFrame(
+        {"code": codes, "job": np.array(["clerk", "nurse", "cook", "SECRET"])[codes]}
+    )
+    table["q"] = np.random.default_rng(0).integers(3, size=len(table))
+    pairs = [[0, "clerk"], [1, "nurse"], [2, "cook"], [3, "SECRET"]]
+    relation = {"kind": "recode", "column": "job", "of": "code", "values": pairs}
+    model = catmc.Completer(quick=True).fit(table, schema=catmc.Schema(relations=(relation,)))
+    with pytest.warns(UserWarning, match="1 label"):
+        model.save(tmp_path / "model", rows=False)
+    assert b"SECRET" not in (tmp_path / "model").read_bytes()
+    filled = catmc.load(tmp_path / "model").transform(table.assign(job=None))["job"]
+    assert filled[:120].tolist() == table["job"][:120].tolist()
+    assert filled[120:].isna().all()

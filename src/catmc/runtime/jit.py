@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.types import unliteral
 from numpy.typing import NDArray
 
 from catmc.runtime.kernel_cache import KernelCache
@@ -51,4 +52,8 @@ def helper(function: Function) -> Function:
     """
     inlined = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
     compile_ = numba.njit(pipeline_class=HelperCompiler, **inlined, **_OPTIONS)
-    return cast(Function, compile_(function))
+    compiled = compile_(function)
+    # Numba would compile it again for each constant that it is given, which LLVM folds anyway.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
+    return cast(Function, compiled)

@@ -76,6 +76,8 @@ def balanced_edges(pointers: Array, cells: int = 16384, most: int = 16, overhead
     """
     work = pointers + overhead * np.arange(len(pointers))
     count = min(most, 1 << (max(1, int(work[-1]) // cells).bit_length() - 1))
+    if count == 1 and len(work) > 1:
+        return np.array([0, len(work) - 1])
     return np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1)))
 
 
