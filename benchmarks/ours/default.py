@@ -39,7 +39,7 @@ def ratings():
     train = csv.read_csv(given["train"])
     users, items, labels = (column.to_numpy() for column in csv.read_csv(given["test"]).columns)
     # The peers' times leave out loading their libraries, too.
-    completer().fit(long(train.take(np.arange(0, len(train), len(train) // 3000))))
+    completer().fit(long(train.take(np.arange(0, len(train), len(train) // 20_000))))
     with timed():
         model = completer().fit(long(train))
         chances = model.predict_proba(users, items)

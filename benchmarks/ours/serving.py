@@ -35,7 +35,7 @@ def rmse(expected, lines):
 def lists(train, test):
     """The time is that of the first call for every user's list, which learns the ranking."""
     liked, value = float(given["liked"]), None if "clicks" in given else "rating"
-    fit(train[:3000], value).top()  # the peer's time leaves out loading its libraries, too
+    fit(train[:20_000], value).top()  # the peer's time leaves out loading its libraries, too
     model = fit(train, value)
     with timed():
         found = model.top(10)
@@ -48,7 +48,7 @@ def lists(train, test):
 
 
 def times(train, test):
-    fit(train[:3000], time="time")
+    fit(train[:20_000], time="time")
     with timed():
         expected = fit(train, time="time").expected(test.user, test.item, time=test.time)
     report(rmse=rmse(expected, test))

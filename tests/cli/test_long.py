@@ -155,3 +155,33 @@ def test_compiling_is_announced_only_when_it_happens(capsys):
         with session(quiet=False):
             double(1)
         assert ("Compiling" in capsys.readouterr().err) == announced
+
+
+def test_clicks_times_and_lists(catmc, ratings):
+    ratings.assign(day=pd.date_range("2024-01-01", periods=len(ratings))).to_csv(
+        "r.csv", index=False
+    )
+    assert "clicks" in catmc("fit r.csv --long user,item -o m").err
+    assert "needs ratings" in catmc("predict m r.csv", status=2).err
+    first = table(catmc("top m -n 1"))
+    first[["row", "column"]].to_csv("shown.csv", index=False)
+    both = table(catmc("top m -n 2"))
+    assert (
+        table(catmc("top m -n 1 --exclude shown.csv")).column.tolist() == both.column[1::2].tolist()
+    )
+
+    catmc(f"fit r.csv {LONG} --time day -o m")
+    model = load("m")
+    assert model.observations_.times.min() == pd.Timestamp("2024-01-01").timestamp()
+    assert len(table(catmc("predict m r.csv --time day"))) == len(ratings)
+    assert (
+        table(catmc("top m --liked 5")).column.tolist() == model.top(liked=5)["column"].to_pylist()
+    )
+    assert (
+        table(catmc("similar m -n 2")).similar.tolist() == model.similar(n=2)["similar"].to_pylist()
+    )
+    pd.DataFrame({"item": range(1, 21), "year": range(20)}).to_csv("items.csv", index=False)
+    told = catmc(
+        f"evaluate r.csv {LONG} --time day --split time --top 3 --column-features items.csv"
+    )
+    assert "the latest 20%" in told.out and "NDCG@3" in told.out

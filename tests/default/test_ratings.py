@@ -127,13 +127,13 @@ def test_fold_in_refuses_to_overwrite_a_cell_unless_told():
     assert len(model.fold_in(changed, duplicates="last").observations_) == len(TRAIN)
 
 
-@pytest.mark.parametrize("share", [30, 3])
+@pytest.mark.parametrize("share", [90, 3])
 def test_update_takes_new_rows_columns_and_cells(model, share):
     old = (TRAIN.user < 297) & (TRAIN.item < 198) & (TRAIN.index % share > 0)
     updated = Completer().fit(made.long(TRAIN[old])).update(made.long(TRAIN[~old]))
     assert loss(updated) < loss(model) + 0.005
     assert updated.held_out_.log_loss == pytest.approx(loss(updated), abs=0.1)
-    assert (len(updated.report_.trace) < len(model.report_.trace)) == (share == 30)  # a warm start
+    assert (len(updated.report_.trace) < len(model.report_.trace)) == (share == 90)  # a warm start
     sets = updated.predict_set(TEST.user, TEST.item)
     assert np.mean([r in s for r, s in zip(TEST.rating, sets, strict=True)]) > 0.87
 

@@ -170,6 +170,33 @@ def test_bad_frames_are_refused(client, split, change, message):
         catmc.Completer().fit(partitioned(change(split[0][:100])))
 
 
+@pytest.mark.parametrize("names", [NAMES, NAMES[:2]])
+def test_neighbours_and_lists_are_those_of_one_machine(client, names):
+    """Items come in series of three, which a user picks together and rates alike."""
+    rng = np.random.default_rng(0)
+    user, series = np.divmod(rng.choice(1500 * 60, 9000, replace=False), 60)
+    scores = rng.normal(3, 1.2, (9000, 1)) + 0.5 * rng.normal(size=(9000, 3))
+    columns = (
+        user.repeat(3),
+        (3 * series[:, None] + range(3)).ravel(),
+        scores.round().clip(1, 5).ravel(),
+    )
+    lines = pd.DataFrame(dict(zip(NAMES, columns, strict=True))).sample(frac=0.8, random_state=0)
+    here, there = (
+        catmc.Completer(n_jobs=1, max_rank=4).fit(catmc.Observations.from_long(frame, *names))
+        for frame in (lines, partitioned(lines, 2))
+    )
+    assert len(there._fit.store.blocks) == 2
+    ours, theirs = (model.top(1).to_pandas() for model in (here, there))
+    assert (ours.column == theirs.column).mean() > 0.99
+    np.testing.assert_allclose(ours.score, theirs.score, atol=5e-3)
+    if len(names) == 3:
+        weights = [model._fit.store.settled.model.neighbours.weights for model in (here, there)]
+        np.testing.assert_allclose(*weights, atol=0.01)
+    with pytest.raises(catmc.InputError, match="cannot use times"):
+        catmc.Observations.from_long(partitioned(lines), "user", "item", time="rating")
+
+
 def test_a_single_cell(client):
     model = catmc.Completer().fit(partitioned(pd.DataFrame([["a", "b", 3]], columns=NAMES), 1))
     assert model.observations_.is_clicks

@@ -244,8 +244,8 @@ def predict_at(
 ) -> Predictions:
     """Predict cells at int32 positions in the state's store."""
     probabilities = state.store.probabilities(rows, columns, pool, times)[:, : state.columns.width]
-    probabilities = among_kept(state, columns, probabilities)
     probabilities = ties.conditioned(state, rows, columns, probabilities, pool)
+    probabilities = among_kept(state, columns, probabilities)
     return Predictions(probabilities, rows, columns, state)
 
 

@@ -74,7 +74,7 @@ class Updater(Fitted):
     ) -> Self:
         """Refit on the old cells and these new ones.
 
-        It starts from the present fit until the cells have grown by a tenth, and then afresh,
+        It starts from the present fit until the cells have grown by 5%, and then afresh,
         which chooses the rank and measures `held_out_` again.
 
         Parameters

@@ -21,7 +21,7 @@ from catmc.runtime.pool import Pool
 from catmc.runtime.record import Fields, Record
 
 _LEAST_HELD_OUT = 200  # cells; fewer could not show the neighbour term's gain
-_WARM_GROWTH = 0.1  # of the cells of the last fresh fit
+_WARM_GROWTH = 0.05  # of the cells of the last fresh fit
 
 
 @dataclass(frozen=True, eq=False)
