@@ -9,7 +9,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.types import unliteral
 from numpy.typing import NDArray
 
 from catmc.runtime.kernel_cache import KernelCache
@@ -54,6 +53,8 @@ def helper(function: Function) -> Function:
     compile_ = numba.njit(pipeline_class=HelperCompiler, **inlined, **_OPTIONS)
     compiled = compile_(function)
     # Numba would compile it again for each constant that it is given, which LLVM folds anyway.
-    template = compiled.get_call_template
-    compiled.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
+    # The method is looked up late, so that the import survives Numba renaming it.
+    compiled.get_call_template = lambda args, kws: type(compiled).get_call_template(
+        compiled, tuple(map(cast(Any, numba.types).unliteral, args)), kws
+    )
     return cast(Function, compiled)
