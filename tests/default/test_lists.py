@@ -192,7 +192,7 @@ def test_the_neighbour_term_finds_sequels_and_is_skipped_without_them(tmp_path):
     model.save(tmp_path / "model")
     alone = catmc.load(tmp_path / "model", rows=[test.user.iloc[0]])
     assert alone.expected(test.user[:1], test.item[:1]) == pytest.approx(expected[0], abs=1e-6)
-    assert fit(made.ratings(600, 300, 12_000)).model_.neighbours is None
+    assert fit(made.ratings(900, 400, 40_000)).model_.neighbours is None
 
 
 def test_times_predict_moods_in_any_form(tmp_path):
