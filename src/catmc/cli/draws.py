@@ -12,6 +12,7 @@ from catmc.files import Document
 from catmc.files.stacking import save_stacked
 from catmc.inference.diagnostics import Diagnostics, listed
 from catmc.schema import EncodedTable
+from catmc.schema.relations import with_relations
 
 
 def write_draws(
@@ -37,7 +38,7 @@ def write_draws(
         check_report_extra()
     shift = _read_shifts(table, shifts)
     if model is None:
-        found = draw_table(table, count, terms, shift, seed, threads)
+        found = draw_table(with_relations(table), count, terms, shift, seed, threads)
     else:
         found = imputation_by(model, table, count, terms, shift)
     blocks = [found.table.changes(*cells) for cells in found.cells]

@@ -17,6 +17,7 @@ _METHODS = {
     "multinomial": "multinomial logistic regression",
     "donors": "linear regression with the residual of a donor whose prediction is close, "
     "rounded to the nearest observed value",
+    "computed": "calculation from other columns",
     "known": "the only value that the cell could hold",
 }
 
@@ -37,7 +38,7 @@ class ColumnDraws:
     name : column name
     holes, observed : int
         Numbers of cells.
-    method : {"logistic", "ordered", "multinomial", "donors", "known"}
+    method : {"logistic", "ordered", "multinomial", "donors", "computed", "known"}
     predictors : int
         The other columns in its equation.
     terms : tuple of str
@@ -215,7 +216,7 @@ class Diagnostics:
         for method, words in _METHODS.items():
             if names := [one.name for one in columns if one.method == method]:
                 sentences.append(f"We imputed {listed(names)} by {words}.")
-        if counts := [one.predictors for one in columns if one.method != "known"]:
+        if counts := [one.predictors for one in columns if one.traces.size]:
             span = " to ".join(dict.fromkeys(map(str, (min(counts), max(counts)))))
             extra = sum(len(one.terms) for one in columns)
             sentences.append(

@@ -52,7 +52,10 @@ def read_shifts(table: EncodedTable, shift: Any) -> tuple[dict[int, Shift], tupl
         if not (
             table.holes[:, place] if place < count else table.numeric_holes[:, place - count]
         ).any():
-            raise InputError(f"shift names {name!r}, which has no holes to draw. Leave it out.")
+            raise InputError(
+                f"shift names {name!r}, which has no holes, or is computed from other columns. "
+                "Shift a column that is drawn."
+            )
         if place < count:
             shifts[place], phrase = _of_category(table, place, name, given)
         else:

@@ -1,16 +1,17 @@
 """A table, and any fitted rows beside it, as the chained equations take them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from catmc.data.cells import Cells
-from catmc.methods.chained.design import Problem
+from catmc.methods.chained.design import Gate, Problem
 from catmc.methods.chained.variables import Kind, Source
 from catmc.methods.ordering import category_positions
 from catmc.runtime.jit import Array
 from catmc.schema import CellStatus, EncodedTable
+from catmc.schema.gates import gates_of
 from catmc.schema.panels import times_of
 
 
@@ -21,6 +22,14 @@ class OtherRows(NamedTuple):
     numbers: Array  # (rows, numeric columns)
     holes: Array  # (rows, variables) bool
     groups: Array
+
+    def without(self, variables: Collection[int]) -> "OtherRows":
+        """Return the rows with nothing in these variables."""
+        codes, numbers, holes = self.cells.codes(), self.numbers.copy(), self.holes.copy()
+        gone = np.isin(np.arange(holes.shape[1]), list(variables))
+        codes[:, gone[: codes.shape[1]]], numbers[:, gone[codes.shape[1] :]] = -1, np.nan
+        cells = Cells.from_codes(codes, self.cells.layout)
+        return OtherRows(cells, numbers, holes & ~gone, self.groups)
 
 
 def problem_of(
@@ -60,4 +69,5 @@ def problem_of(
         sources.append(Source(values, np.zeros(len(values), bool), Kind.NUMERIC))
     names = table.schema.variables
     always = [(names.index(n),) for n in (table.schema.weights, table.schema.time) if n in names]
-    return Problem(sources, groups, times, [*terms, *always])
+    gates = [Gate(*gate) for gate in gates_of(table.schema)]
+    return Problem(sources, groups, times, [*terms, *always], gates)

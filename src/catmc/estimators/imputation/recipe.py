@@ -10,6 +10,7 @@ from catmc.inference.draws import Draws
 from catmc.options import RandomState
 from catmc.schema import EncodedTable, Schema, read_table
 from catmc.schema.observations import as_observations
+from catmc.schema.relations import with_relations
 
 
 def impute(
@@ -71,7 +72,9 @@ def impute(
     if not isinstance(table, EncodedTable):
         stated = Schema.of(schema).given(groups=groups, time=time, weights=weights, numbers=numbers)
         table = read_table(table, stated, missing)
-    return checked(draw_table(table, n_draws, terms, shift, random_state, n_jobs)).tables()
+    return checked(
+        draw_table(with_relations(table), n_draws, terms, shift, random_state, n_jobs)
+    ).tables()
 
 
 def checked(imputation: Imputation) -> Imputation:

@@ -1,6 +1,6 @@
 """What the chains did, in the table's own names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from catmc.methods.chained.design import Design, Role
 from catmc.methods.chained.variables import Kind
 from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable
+from catmc.schema.relations.ties import CellValues
 
 _SHOWN_DRAWS = 20
 _QUANTILES = np.linspace(0.01, 0.99, 50)
@@ -28,9 +29,9 @@ _WORDS = {
 
 
 def column_records(
-    table: EncodedTable, chains: Chains, drawn: Mapping[int, Array]
+    table: EncodedTable, chains: Chains, cells: Sequence[CellValues], computed: Collection[int]
 ) -> dict[Any, ColumnDraws]:
-    """Return the record of each variable in `drawn`, which has its (draws, holes) values."""
+    """Return the record of each variable that has cells among the draws'."""
     design, names, count = chains.design, table.schema.variables, len(table.positions)
     given = len(design.problem.sources)
     every = [*names, *["row feature"] * (given - len(names))]
@@ -41,20 +42,29 @@ def column_records(
         for role, owner in zip(design.roles.tolist(), design.owners.tolist(), strict=True)
     ]
     records = {}
-    for column, values in drawn.items():
+    shown = [_by_variable(one, len(names)) for one in cells[:_SHOWN_DRAWS]]
+    holes = np.append(table.holes.sum(axis=0), table.numeric_holes.sum(axis=0)).tolist()
+    for column, values in enumerate(zip(*shown, strict=True)):
+        if not any(map(len, values)):
+            continue
         labels = table.observations.scale_of(column).labels if column < count else None
         if labels is None:
             seen = table.numeric[np.isfinite(table.numeric[:, column - count]), column - count]
         else:
             seen = table.states[column][table.states[column] >= 0]
-        method, predictors, terms, rhat = "known", 0, tuple[str, ...](), 1.0
+        method, predictors, terms, rhat = (
+            "computed" if column in computed else "known",
+            0,
+            tuple[str, ...](),
+            1.0,
+        )
         traces = np.zeros((0, 0, 2))
         if (place := places.get(column)) is not None:
             method, predictors, terms = _equation(design, chains.conditionals[place], words, names)
             rhat, traces = float(chains.rhat[place]), chains.traces[:, :, place]
         records[names[column]] = ColumnDraws(
             name=names[column],
-            holes=values.shape[1],
+            holes=holes[column],
             observed=len(seen),
             method=method,
             predictors=predictors,
@@ -64,9 +74,15 @@ def column_records(
             traces=traces,
             labels=labels,
             observed_shape=_shape(seen, labels),
-            drawn_shape=np.array([_shape(one, labels) for one in values[:_SHOWN_DRAWS]]),
+            drawn_shape=np.array([_shape(one, labels) for one in values]),
         )
     return records
+
+
+def _by_variable(cells: CellValues, count: int) -> list[Array]:
+    _, variables, values = cells
+    order = np.argsort(variables, kind="stable")
+    return np.split(values[order], variables[order].searchsorted(np.arange(1, count)))
 
 
 def _shape(values: Array, labels: tuple[Any, ...] | None) -> Array:

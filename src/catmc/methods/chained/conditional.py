@@ -14,9 +14,10 @@ from catmc.runtime.jit import Array
 
 _ROUNDS = 4  # in which a group's holes are drawn, so that each sees the others' new values
 _WINDOW = 16  # donors open to one hole
+_WIDE_WINDOW = 96  # and to one whose value other cells restrict
 _MAX_DONORS = 4096  # in one sweep
 _STRATA, _STRATUM = 8, 80  # the most strata of spread, and the fewest donors in one
-_LEAST_SPREAD_FIT = 0.02  # the share of variance that a regression of the spread must explain
+_LEAST_SPREAD_FIT = 0.01  # the share of variance that a regression of the spread must explain
 _NUMBER = np.zeros((0, 1), np.float32)
 
 
@@ -30,7 +31,7 @@ class Conditional:
     column: int
     variable: Variable
     regressions: tuple[Regression, ...]
-    scale: Array  # of a number: what its mean's regression predicts, for each value
+    partner: int | None  # a column that it leaves out, to draw only the holes that they share
     observed: Array  # the rows that it is fitted on
     holes: Array  # the rows that are drawn
     rounds: tuple[Array, ...]  # positions among the holes
@@ -38,13 +39,13 @@ class Conditional:
     sources: Array  # and the position of each one's draw
 
     @classmethod
-    def start(cls, design: Design, column: int) -> "Conditional":
+    def start(cls, design: Design, column: int, partner: int | None = None) -> "Conditional":
         """Return a column's first equations, not yet `refined`."""
         variable, grouping = design.variables[column], design.grouping
-        observed, cells = (
-            np.flatnonzero(variable.codes >= 0),
-            np.flatnonzero(variable.codes == HOLE),
-        )
+        observed = np.flatnonzero(variable.codes >= 0)
+        cells = np.flatnonzero(variable.codes == HOLE)
+        if partner is not None:
+            cells = cells[design.variables[partner].codes[cells] == HOLE]
         holes, sources = cells, np.arange(len(cells))
         rounds = [sources]
         if grouping is not None and design.by_group[column]:
@@ -57,7 +58,7 @@ class Conditional:
             rounds = [np.flatnonzero(turns == turn) for turn in range(turns.max() + 1)]
         seen = np.zeros(design.rows, np.float32)
         seen[observed] = 1
-        menu, codes = Menu.of(design, column, len(observed)), np.maximum(variable.codes, 0)
+        menu, codes = Menu.of(design, column, len(observed), partner), np.maximum(variable.codes, 0)
         if variable.kind == Kind.NUMERIC:
             spread = np.minimum(np.abs(variable.scale), 3)[codes]
             spread = (spread - spread[observed].mean()) / max(spread[observed].std(), 1e-3)
@@ -72,7 +73,7 @@ class Conditional:
             for target in targets
         )
         rows = (observed, holes, tuple(rounds), cells, sources)
-        return cls(column, variable, regressions, variable.scale, *rows)
+        return cls(column, variable, regressions, partner, *rows)
 
     def refined(self, features: Array, false_terms: float) -> "Conditional":
         """Return it with each regression refined."""
@@ -142,36 +143,35 @@ class Donors(Categories):
         rows, self.keys, self.means = rows[order], keys[order], means[order]
         self.codes, self.weights = conditional.variable.codes[rows], weights[rows]
         self.bounds = np.append(0, np.bincount(strata).cumsum())
-        self.window = int(min(_WINDOW, max(len(rows) // 4, 3), np.diff(self.bounds).min()))
+        self.most = int(min(max(len(rows) // 4, 3), np.diff(self.bounds).min()))
 
     def _means(self, rows: Array) -> Array:
         return self._predict(0, rows)[:, 0] * np.float32(self.conditional.regressions[0].unit)
 
-    def _windows(self, rows: Array) -> tuple[Array, Array]:
+    def _windows(self, rows: Array, window: int) -> tuple[Array, Array]:
         """Return each row's prediction, and its (rows, window) donors."""
         means, strata = self._means(rows), np.zeros(len(rows), np.intp)
+        window = min(window, self.most)
         if len(self.edges):
             strata = (self._predict(1, rows)[:, 0] >= self.edges[:, None]).sum(axis=0)
-        first = self.keys.searchsorted(_keys(strata, means, rows)) - self.window // 2
-        first = np.minimum(
-            np.maximum(first, self.bounds[strata]), self.bounds[strata + 1] - self.window
-        )
-        return means, first[:, None] + np.arange(self.window)
+        first = self.keys.searchsorted(_keys(strata, means, rows)) - window // 2
+        first = np.minimum(np.maximum(first, self.bounds[strata]), self.bounds[strata + 1] - window)
+        return means, first[:, None] + np.arange(window)
 
     def _values(self, means: Array, donors: Array) -> Array:
-        scale, codes = self.conditional.scale, self.codes[donors]
+        scale, codes = self.conditional.variable.scale, self.codes[donors]
         moved = ((scale[1:] + scale[:-1]) / 2).searchsorted(
             scale[codes] + means - self.means[donors]
         )
         return np.where(self.conditional.variable.spikes[codes], codes, moved).astype(np.int32)
 
     def distribution(self, rows: Array) -> tuple[Array, Array]:
-        means, donors = self._windows(rows)
+        means, donors = self._windows(rows, _WIDE_WINDOW)
         weights = self.weights[donors]
         return self._values(means[:, None], donors), weights / weights.sum(axis=1, keepdims=True)
 
     def draw(self, rows: Array, uniforms: Array) -> Array:
-        means, donors = self._windows(rows)
+        means, donors = self._windows(rows, _WINDOW)
         return self._values(means, donors[:, 0] + choose(self.weights[donors], uniforms))
 
 

@@ -1,6 +1,6 @@
 """All the features of a table, and which of them each column's equation may use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -34,6 +34,14 @@ class Role(IntEnum):
     MEAN = 7  # the mean of the whole group
 
 
+class Gate(NamedTuple):
+    """A column, some of whose values mean that a follow-up is not asked."""
+
+    column: int
+    follow_up: int
+    closes: Callable[[Array], Array]  # marks those values
+
+
 class Problem(NamedTuple):
     """What to draw."""
 
@@ -41,6 +49,7 @@ class Problem(NamedTuple):
     groups: Array | None = None  # (rows,) a label for each group, or -1
     times: Array | None = None
     terms: Sequence[tuple[int, ...]] = ()  # columns, and pairs of them, for every equation
+    gates: Sequence[Gate] = ()
 
 
 class Design:
@@ -60,7 +69,11 @@ class Design:
         self.by_group = np.zeros(len(sources), bool)  # which columns never vary within a group
         if self.grouping is not None:
             self._share_within(self.grouping)
-        self.neighbours = closest(self.variables, self.apart, self.max_inputs, pool)
+        # A gate is drawn before its follow-ups, which exist only if it lets them.
+        gated = np.array([gate[:2] for gate in problem.gates], np.int64).reshape(-1, 2)
+        self._follow_ups = set(gated[:, 1].tolist())
+        barred = np.vstack([self.apart, self.apart[:, ::-1], gated])
+        self.neighbours = closest(self.variables, barred, self.max_inputs, pool)
         self.reordered = self._misleading_orders(pool)
         for column in self.reordered:
             self.variables[column] = self.variables[column].as_nominal()
@@ -98,13 +111,15 @@ class Design:
             roles += [Role.PRIMARY] * one.primary + [Role.BEND] * (one.usual - one.primary)
             roles += [Role.CURVE] * (one.smooth - one.usual)
             roles += [Role.LEVEL] * (width - max(one.smooth, one.usual))
-            roles += [Role.ABSENCE] * bool(one.counts.any() and one.codes.min() == ABSENT)
+            if one.counts.any() and one.codes.min() == ABSENT and column not in self._follow_ups:
+                roles.append(Role.ABSENCE)
             own = column < len(self.problem.sources) and not self.by_group[column]
             if self.grouping is not None and own and width:
                 count = min(one.primary, _MAX_SUMMARISED)
                 self._summaries[column] = len(roles), count, self.grouping.shrinkage(one)
                 roles += [Role.OTHERS] * count + [Role.VISIT] * 2 * count + [Role.MEAN] * count
         self.roles, self.starts = np.array(roles), np.array([*starts, len(roles)])
+        self.primaries = np.array([one.primary for one in self.variables])
         self.owners = np.repeat(np.arange(-1, len(starts)), np.diff(self.starts, prepend=0))
         shape = -(-self.rows // CHUNK), len(roles) + MAX_PRODUCTS, CHUNK
         check_floor("Drawing", 8.0 * np.prod(shape), "Leave out columns that no analysis uses.")
@@ -120,7 +135,10 @@ class Design:
             self.write(self.features, column, seen, one.codes[seen])
 
     def write(self, features: Array, column: int, rows: Array, codes: Array) -> None:
-        """Set these cells of a column in a copy of the features, and all that follows from them."""
+        """Set these cells of a column in a copy of the features, and all that follows from them.
+
+        A negative code stands for no value.
+        """
         variable, start = self.variables[column], self.starts[column]
         _write(features, start, rows, codes, variable.features)
         if self.grouping is not None and column in self._summaries:
@@ -163,4 +181,4 @@ def _write(features: Array, start: int, rows: Array, codes: Array, table: Array)
     for n in range(len(rows)):
         chunk, lane = rows[n] // CHUNK, rows[n] % CHUNK
         for k in range(table.shape[1]):
-            features[chunk, start + k, lane] = table[codes[n], k]
+            features[chunk, start + k, lane] = table[codes[n], k] if codes[n] >= 0 else 0

@@ -10,6 +10,8 @@ from catmc.methods.chained.variables import HOLE, Kind, Variable
 from catmc.runtime.jit import Array
 from catmc.runtime.pool import Pool
 
+_TIGHT = 0.45  # a squared correlation
+_MAX_ROWS = 3000
 _BINS = 5  # of a number, when its associations are measured
 
 
@@ -29,21 +31,57 @@ def never_together(variables: Sequence[Variable]) -> Array:
     return np.asarray(sparse[np.argwhere(np.triu((seen @ seen.T == 0) & (crossed | crossed.T)))])
 
 
-def closest(variables: Sequence[Variable], apart: Array, count: int, pool: Pool) -> list[Array]:
-    """Return for each column up to `count` others, never one that it is `apart` from."""
+def closest(variables: Sequence[Variable], barred: Array, count: int, pool: Pool) -> list[Array]:
+    """Return for each column up to `count` others, but never the second of a `barred` pair."""
     if len(variables) < 2:
         return [np.zeros(0, np.int64)]
     codes = np.array([_binned(variable) for variable in variables])
     levels, yes = np.maximum(codes.max(axis=1) + 1, 1).astype(np.int32), np.ones(len(codes), bool)
     layout = Layout(np.arange(len(codes), dtype=np.int32), levels, yes, yes)
     found = list(nearest_columns(codes.T, layout, count, pool).astype(np.int64))
-    both = np.vstack([apart, apart[:, ::-1]])
-    both = both[np.argsort(both[:, 0])]
-    edges = both[:, 0].searchsorted(np.arange(len(found) + 1))
-    for column in np.unique(both[:, 0]):
-        barred = both[edges[column] : edges[column + 1], 1]
-        found[column] = found[column][~np.isin(found[column], barred)]
+    barred = barred[np.argsort(barred[:, 0])]
+    edges = barred[:, 0].searchsorted(np.arange(len(found) + 1))
+    for column in np.unique(barred[:, 0]):
+        others = barred[edges[column] : edges[column + 1], 1]
+        found[column] = found[column][~np.isin(found[column], others)]
     return found
+
+
+def tight_pairs(variables: Sequence[Variable], neighbours: Sequence[Array]) -> dict[int, int]:
+    """Return disjoint pairs of columns that have holes together, and say much about each other.
+
+    Drawn one at a time, such holes would hold each other where they started.
+    """
+    strengths = {}
+    for column, one in enumerate(variables):
+        for other in neighbours[column][:2].tolist():
+            pair = min(column, other), max(column, other)
+            if (
+                pair not in strengths
+                and ((one.codes == HOLE) & (variables[other].codes == HOLE)).any()
+            ):
+                mutual = column in neighbours[other]
+                strengths[pair] = _canonical(one, variables[other]) if mutual else 0.0
+    pairs: dict[int, int] = {}
+    for pair in sorted(strengths, key=strengths.__getitem__, reverse=True):
+        if strengths[pair] > _TIGHT and {*pairs, *pairs.values()}.isdisjoint(pair):
+            pairs[pair[0]] = pair[1]
+    return pairs
+
+
+def _canonical(first: Variable, second: Variable) -> float:
+    """Return the largest squared canonical correlation of two columns, less what chance gives."""
+    rows = np.flatnonzero((first.codes >= 0) & (second.codes >= 0))[:_MAX_ROWS]
+    if len(rows) < 10 or not (first.usual and second.usual):
+        return 0.0
+    bases = []
+    for one in (first, second):
+        values = one.features[one.codes[rows], : one.usual].astype(float)
+        values -= values.mean(axis=0)
+        sizes, vectors = np.linalg.eigh(values.T @ values)
+        bases.append(values @ (vectors / np.sqrt(np.maximum(sizes, 0) + 1)))
+    chance = (first.usual + second.usual) / len(rows)
+    return float(np.linalg.norm(bases[0].T @ bases[1], 2) ** 2 - chance)
 
 
 def _binned(variable: Variable) -> Array:

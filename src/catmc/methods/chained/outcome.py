@@ -43,7 +43,6 @@ class Outcome:
 
     def __init__(self, chain: Chain, shifts: Mapping[int, Shift]) -> None:
         self.chain, self.shifts = chain, shifts
-        self._places = {one.column: place for place, one in enumerate(chain.conditionals)}
         self._rng = chain.rng.spawn(1)[0]
 
     @cached_property
@@ -54,7 +53,7 @@ class Outcome:
         """Return the codes or numbers drawn for these holes of a column that has observed cells."""
         variable = self.chain.design.variables[column]
         values = variable.support[np.maximum(variable.codes, 0)]
-        if (place := self._places.get(column)) is not None:
+        if (place := self.chain.places.get(column)) is not None:
             one, codes = self.chain.conditionals[place], self.chain.codes[place]
             drawn = variable.support[codes]
             if column in self.shifts:
@@ -65,7 +64,7 @@ class Outcome:
     def beliefs(self, column: int, rows: Array) -> tuple[Array, Array]:
         """Return the (rows, points) values that these holes could take, and their probabilities."""
         variable, shift = self.chain.design.variables[column], self.shifts.get(column)
-        if (place := self._places.get(column)) is None:
+        if (place := self.chain.places.get(column)) is None:
             values = self.values(column, rows) if len(variable.support) else np.zeros(len(rows))
             return values[:, None], np.ones((len(rows), 1))
         codes, probabilities = self._distribution(place, rows)

@@ -1,6 +1,6 @@
 """An equation with its terms, and the search for more of them by score tests."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +76,7 @@ class Regression:
             terms, inputs = terms.joined(new), np.vstack([inputs, offered[places]])
             parameters = np.append(parameters, np.zeros(len(places), np.float32))
         # A heavy-tailed prior: a parameter that the data have made large is held back less.
-        precision = 1 / np.maximum(1 / terms.precision, np.square(parameters))
+        precision = 1 / np.maximum(1 / terms.precision, 3 * np.square(parameters))
         hessian = _hessian(fit, terms.directions, inputs)
         keep = np.arange(old)
         if len(bars):
@@ -116,11 +116,6 @@ class Regression:
         keys = zip(*(part.tolist() for part in new[:3]), strict=True)
         keep = np.flatnonzero([key not in present for key in keys])[:count]
         return new.take(keep), places[keep], bars.ravel()[best[keep]]
-
-    def with_target(self, target: Array) -> "Regression":
-        """Return the same terms for another standardised number, not yet fitted or `refined`."""
-        equation = self.equation._replace(target=target)
-        return replace(self, equation=equation, parameters=0 * self.parameters, unit=1.0)
 
 
 def _gathered(features: Array, chunks: Array, left: Array, right: Array) -> Array:

@@ -17,6 +17,7 @@ _FEW_LEVELS = 12
 # Prior precisions, on standardised features, by role. A slope between two lines is what analysts
 # estimate most, so it is all but free; the many others need enough to tame separation.
 _PRECISIONS = np.array([1.0, 1.0, 8.0, 4.0, 4.0, 1.0, 1.0, 1.0])
+_LEVEL_PRECISION = 0.5  # times those, for the slopes of one level
 _INTERCEPT_PRECISION = 1e-3
 
 
@@ -47,14 +48,16 @@ class Menu(NamedTuple):
     forced: int  # and how many of those are in whatever the room
 
     @classmethod
-    def of(cls, design: Design, column: int, observed: int) -> "Menu":
+    def of(cls, design: Design, column: int, observed: int, without: int | None) -> "Menu":
         """List them for a column that is observed in so many rows, or groups."""
-        features = design.features_of(np.append(column, design.neighbours[column]))
+        others = design.neighbours[column]
+        features = design.features_of(np.append(column, others[others != without]))
         features, tiers = _ranked(design, column, features)
         room = min(design.max_inputs, max(observed // _ROWS_PER_INPUT, 4))
         usual = min(int((tiers < 4).sum()), room)
         factors = _factors(design, features[:usual])
         forced = _forced(design, column, factors)
+        forced = forced[:, (design.owners[forced] != without).all(axis=0)]
         first, second = (
             factors[side] for side in _PAIRS[:, : len(factors) * (len(factors) - 1) // 2]
         )
@@ -78,9 +81,13 @@ class Menu(NamedTuple):
             slopes = levels[: max(int((counts >= 5).sum()), _FEW_LEVELS)]
             room = min(_MAX_SLOPES, max(observed * 0.6, 40)) // len(slopes)
             usual = min(usual, max(int(room), self.forced))
+            if len(slopes) > _FEW_LEVELS:  # two long lists of levels meet only where tests say
+                long = design.primaries[design.owners[self.left[self.forced : usual]]] > _FEW_LEVELS
+                usual = self.forced + int(np.append(long, True).argmax())
         intercepts = shared + levels[1:] if len(counts) else slopes
         left, right, none = self.left[:usual], self.right[:usual], 0 * intercepts
         precision = np.where(right > 0, 1.0, _PRECISIONS[design.roles[left]])
+        precision = precision * (1 if shared else _LEVEL_PRECISION)
         return Terms(
             np.append(intercepts, slopes.repeat(usual)),
             np.concatenate([none, *[left] * len(slopes)]),
@@ -96,7 +103,7 @@ def _ranked(design: Design, column: int, features: Array) -> tuple[Array, Array]
     """Return the features that the column may use, best first, and their tiers: 4 is optional."""
     roles, owners, grouping = design.roles[features], design.owners[features], design.grouping
     tiers = np.array([1, 1, 3, 4, 4, 2, 4, 5])[roles]
-    tiers[(tiers == 1) & (features - design.starts[owners] >= _FEW_LEVELS)] = 3
+    tiers[(tiers == 1) & (design.primaries[owners] > _FEW_LEVELS)] = 3
     own = owners == column
     tiers[own] = 5
     if grouping is not None and design.by_group[column]:
@@ -113,7 +120,8 @@ def _ranked(design: Design, column: int, features: Array) -> tuple[Array, Array]
         else:
             tiers[roles == Role.OTHERS] = 5
             tiers[(owners == len(design.variables) - 1) & (roles == Role.PRIMARY)] = 1
-    order = np.argsort(tiers, kind="stable")[: int((tiers < 5).sum())]
+    long = (tiers == 3) & (roles == Role.PRIMARY)
+    order = np.argsort(tiers + long / 2, kind="stable")[: int((tiers < 5).sum())]
     return features[order], tiers[order]
 
 
