@@ -1,6 +1,7 @@
 """A table, and any fitted rows beside it, as the chained equations take them."""
 
 from collections.abc import Collection, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from catmc.runtime.jit import Array
 from catmc.schema import CellStatus, EncodedTable
 from catmc.schema.gates import gates_of
 from catmc.schema.panels import times_of
+from catmc.schema.relations import FreeTable
 
 
 class OtherRows(NamedTuple):
@@ -70,4 +72,15 @@ def problem_of(
     names = table.schema.variables
     always = [(names.index(n),) for n in (table.schema.weights, table.schema.time) if n in names]
     gates = [Gate(*gate) for gate in gates_of(table.schema)]
-    return Problem(sources, groups, times, [*terms, *always], gates)
+    return Problem(sources, groups, times, [*terms, *always], gates, _locked_pairs(table))
+
+
+def _locked_pairs(table: EncodedTable) -> list[tuple[int, int]]:
+    """Return the pairs within each one-hot group or ranking, where no cell can move alone.
+
+    Each member is drawn without the others, and the relation then settles the row.
+    """
+    sets: dict[int, list[int]] = {}
+    for variable, number in enumerate(table.ties.tolist() if isinstance(table, FreeTable) else ()):
+        sets.setdefault(number, []).append(variable)
+    return [pair for members in sets.values() for pair in permutations(members, 2)]

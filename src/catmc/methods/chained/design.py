@@ -50,6 +50,7 @@ class Problem(NamedTuple):
     times: Array | None = None
     terms: Sequence[tuple[int, ...]] = ()  # columns, and pairs of them, for every equation
     gates: Sequence[Gate] = ()
+    barred: Sequence[tuple[int, int]] = ()  # a column, and one that must not predict it
 
 
 class Design:
@@ -72,7 +73,8 @@ class Design:
         # A gate is drawn before its follow-ups, which exist only if it lets them.
         gated = np.array([gate[:2] for gate in problem.gates], np.int64).reshape(-1, 2)
         self._follow_ups = set(gated[:, 1].tolist())
-        barred = np.vstack([self.apart, self.apart[:, ::-1], gated])
+        barred = np.array(problem.barred, np.int64).reshape(-1, 2)
+        barred = np.vstack([self.apart, self.apart[:, ::-1], gated, barred])
         self.neighbours = closest(self.variables, barred, self.max_inputs, pool)
         self.reordered = self._misleading_orders(pool)
         for column in self.reordered:

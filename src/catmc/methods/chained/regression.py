@@ -100,8 +100,8 @@ class Regression:
         variances = np.vstack([fit.covariances[own, own], levels * (1 - levels)])
         errors, squares = fit.errors[: len(variances)], np.square(offered).T
         expected = variances @ squares + _NEW_PRECISION
-        # Mixing in the observed variance keeps a few cases in a rare cell from looking significant.
-        inflation = (2 + (np.square(errors) @ squares + _NEW_PRECISION) / expected) / 3
+        # With this share of the observed variance, a rare cell's statistic is near its deviance.
+        inflation = np.cbrt((np.square(errors) @ squares + _NEW_PRECISION) / expected)
         products = menu.right > 0
         sizes = np.array([[len(products) - products.sum(), products.sum()]]) + 1.0
         sizes = sizes * np.where(np.arange(len(errors)) < min(shared, 1), 1, len(errors))[:, None]
