@@ -1,35 +1,26 @@
-"""Fit and draw. samples: an .npz of (repeats, rows, columns) codes with levels and ordered.
-
-Writes (repeats, draws, columns, rows) bytes to `out`.
-"""
+"""Time `impute`. table: a CSV, or ROWSxCOLUMNS of generated five-point answers, a fifth blank."""
 
 import numpy as np
 import pandas as pd
 
 import catmc
-from benchmarks.adapter import arguments, timed
-from benchmarks.tables import codes_of
+from benchmarks.adapter import arguments, report, timed
+
+
+def generated(rows, columns):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(rows, 5)) @ rng.normal(0, 0.5, (5, columns))
+    answers = np.digitize(scores + rng.normal(size=scores.shape), [-1.5, -0.5, 0.5, 1.5]) + 1.0
+    return pd.DataFrame(answers).mask(rng.random(scores.shape) < 0.2).add_prefix("q")
+
 
 given = arguments()
-packed = dict(np.load(given["samples"]))
-quick = len(packed["codes"]) > 1  # draws do not depend on the fit, which a study need not time
-kinds = list(map(pd.CategoricalDtype, map(range, packed["levels"]), packed["ordered"].tolist()))
-
-
-def draw(table, count, seed):
-    return (
-        catmc.Completer(random_state=seed, n_jobs=int(given["threads"]), quick=quick)
-        .fit(table)
-        .sample(table, count)
-    )
-
-
-draw(catmc.datasets.house_votes(), 2, 0)  # the peers' times leave out loading, too
-completed = []
+if given["table"].endswith(".csv.gz"):
+    table = pd.read_csv(given["table"])
+else:
+    table = generated(*map(int, given["table"].split("x")))
+# The peers' times leave out loading, too.
+catmc.impute(generated(200, 3).assign(x=np.r_[np.nan, np.sin(np.arange(199))]), 2)
 with timed():
-    for seed, codes in enumerate(packed["codes"]):
-        columns = map(pd.Categorical.from_codes, codes.T, *[[None] * len(kinds)] * 2, kinds)
-        completed.append(draw(pd.DataFrame(dict(enumerate(columns))), int(given["draws"]), seed))
-np.array([[codes_of(table).T for table in draws] for draws in completed], np.int8).tofile(
-    given["out"]
-)
+    draws = catmc.impute(table, int(given["draws"]), n_jobs=int(given["threads"]))
+report(sweeps=draws.diagnostics.sweeps)

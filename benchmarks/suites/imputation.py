@@ -1,70 +1,96 @@
-"""Multiple imputation: the speed of 20 draws, and the coverage of pooled intervals."""
+"""Multiple imputation: the speed of draws, and the coverage of pooled intervals.
+
+The cases are speed, speed-cart, wide, long and the studies' names. The environment may set the
+numbers of samples: SAMPLES for catmc (300), and MICE_SAMPLES (15) and MICE_DEFAULT_SAMPLES (15)
+for mice's best method and for its defaults.
+"""
+
+import os
+import warnings
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import tables
+import catmc
 from benchmarks.harness import print_table
-from benchmarks.imputation import DESIGNS, DRAWS, Study
+from benchmarks.imputation import DRAWS, STUDIES
 
 USUAL = False
-REPEATS, MICE_REPEATS = 300, 15
+SAMPLES = int(os.environ.get("SAMPLES", 300))
+MICE_SAMPLES = int(os.environ.get("MICE_SAMPLES", 15))
+MICE_DEFAULT_SAMPLES = int(os.environ.get("MICE_DEFAULT_SAMPLES", 15))
 
 
 def run(bench):
+    if bench.wants("wide"):
+        wide = bench.run("catmc", "ours/draws.py", table="1000x2000", draws=2)
+        bench.show("2 draws of 1,000 x 2,000", [wide], ["sweeps"])
+    if bench.wants("long"):
+        shapes = "10000x50", "100000x50"
+        results = [bench.run(one, "ours/draws.py", table=one, draws=5) for one in shapes]
+        bench.show("5 draws", results, ["sweeps"])
     if not bench.find("tables/bfi"):
-        return print("Skipped: this suite needs --data")
-    if bench.wants("speed"):
-        codes = tables.codes_of(tables.load(bench.find("tables/bfi"))[0])[None]
-        levels, ordered = np.full(codes.shape[2], 6), np.ones(codes.shape[2], bool)
-        results = [impute(bench, name, codes, levels, ordered)[0] for name in ("catmc", "mice")]
-        samples = bench.scratch / "samples.npz"
-        forest = bench.run("miceforest", "peers/miceforest_draws.py", samples=samples, draws=DRAWS)
-        bench.show(f"Fit and {DRAWS} draws of bfi", [*results, forest])
-    for name in filter(bench.wants, DESIGNS):
+        return print("Skipped the rest: it needs --data")
+    methods = ["default"] * bench.wants("speed") + ["cart"] * bench.wants("speed-cart")
+    for name in ("tables/bfi", "mixed/credit", "mixed/nmes") if methods else ():
+        speed(bench, name, methods)
+    for name in filter(bench.wants, STUDIES):
         coverage(bench, name)
     return None
 
 
-def impute(bench, name, codes, levels, ordered):
-    """The result, and (repeats, draws, rows, columns) completed codes."""
-    out = bench.scratch / "draws.bin"
-    if name == "catmc":
-        samples = bench.scratch / "samples.npz"
-        np.savez(samples, codes=codes, levels=levels, ordered=ordered)
-        result = bench.run(name, "ours/draws.py", samples=samples, draws=DRAWS, out=out)
-    else:
-        samples, lines = bench.scratch / "samples.csv", np.vstack(codes)
-        repeats = np.arange(len(codes)).repeat(codes.shape[1])
-        pd.DataFrame(lines, repeats).astype("Int16").mask(lines < 0).to_csv(samples)
-        nominal = ",".join(map(str, np.flatnonzero(~ordered) + 1))
-        options = {"samples": samples, "nominal": nominal, "draws": DRAWS, "out": out}
-        result = bench.run(name, "peers/mice.R", **options)
-    shape = len(codes), DRAWS, *codes.shape[:0:-1]
-    return result, result and np.fromfile(out, np.int8).reshape(shape).swapaxes(2, 3)
+def speed(bench, name, methods):
+    path, samples = bench.find(f"{name}/train.csv.gz"), bench.scratch / "samples.csv"
+    pd.concat({0: pd.read_csv(path)}).droplevel(1).to_csv(samples)
+    results = [bench.run("catmc", "ours/draws.py", table=path, draws=DRAWS)]
+    for method in methods:
+        options = {"samples": samples, "method": method, "nominal": "", "group": "", "draws": DRAWS}
+        results.append(bench.run(f"mice, {method}", "peers/mice.R", **options))
+    bench.show(f"{DRAWS} draws of {name}", results, ["sweeps"])
+
+
+def by_mice(bench, study, method, tables):
+    """Return (samples, 2, quantities) intervals, or None."""
+    samples, out = bench.scratch / "samples.csv", bench.scratch / "completed.csv"
+    pd.concat(dict(enumerate(tables))).droplevel(1).to_csv(samples)
+    options = {"samples": samples, "method": method, "draws": DRAWS, "out": out}
+    options |= {"nominal": ",".join(study.nominal), "group": study.group or ""}
+    if not bench.run(f"mice, {method}", "peers/mice.R", **options):
+        return None
+    stacked, first, ends = pd.read_csv(out), 0, []
+    for table in tables:
+        starts = first + len(table) * np.arange(DRAWS)
+        ends.append(study.intervals([stacked[start : start + len(table)] for start in starts]))
+        first += DRAWS * len(table)
+    return np.array(ends)
 
 
 def coverage(bench, name):
-    study = Study(name, bench.find(f"tables/{name}"))
-    truth = study.estimates(study.population)
-    names, values = list(truth), np.array([value for value, _ in truth.values()])
-    kinds = np.array([name.split()[0] for name in names])
-    codes = np.array([study.sample(repeat) for repeat in range(REPEATS)])
-    ends = {}
-    for method, count in (("catmc", REPEATS), ("mice", MICE_REPEATS)):
-        result, completed = impute(bench, method, codes[:count], study.levels, study.ordered)
-        if result:
-            ends[method] = np.array([study.intervals(draws) for draws in completed]).swapaxes(0, 1)
-    low, high = ends["catmc"]
-    covered = ((low <= values) & (values <= high)).mean(axis=0)
-    width = np.full(len(names), np.nan)
-    if "mice" in ends:
-        width = (high - low)[:MICE_REPEATS].mean(axis=0) / np.ptp(ends["mice"], axis=0).mean(axis=0)
-    parts = {"all": kinds != "", **{f"{kind}s": kinds == kind for kind in np.unique(kinds)}}
-    parts |= {one: np.array(names) == one for one in names if one.startswith("slope")}
-    rows = [["", "quantities", "mean coverage", "least coverage", "width over mice's", "least"]]
-    for title, part in parts.items():
-        figures = covered[part].mean(), covered[part].min(), width[part].mean()
-        worst = np.array(names)[part][covered[part].argmin()]
-        rows.append([title, str(part.sum()), *(f"{figure:.3f}" for figure in figures), worst])
-    print_table(f"95% intervals on {name}, {REPEATS} repeats", rows)
+    study = STUDIES[name](bench.data)
+    truth = study.truth()
+    values = np.array(list(truth.values()))
+    whole, holed = zip(*map(study.sample, range(SAMPLES)), strict=True)
+    ours, unmixed = [], 0
+    with warnings.catch_warnings(action="ignore"):
+        for seed, table in enumerate(holed):
+            draws = catmc.impute(
+                table, DRAWS, random_state=seed, n_jobs=bench.threads, **study.options
+            )
+            ours.append(study.intervals(draws))
+            unmixed += not draws.diagnostics.mixed
+    ends = {
+        "no holes": np.array([study.intervals([one, one]) for one in whole]),
+        "catmc": np.array(ours),
+    }
+    for method, count in ({"default": MICE_DEFAULT_SAMPLES} | {study.best: MICE_SAMPLES}).items():
+        if count and (found := by_mice(bench, study, method, holed[:count])) is not None:
+            ends[f"mice, {method}"] = found
+    rows = [["", "samples", "mean coverage", "least coverage", "catmc's width over its", "least"]]
+    for method, found in ends.items():
+        covered = ((found[:, 0] <= values) & (values <= found[:, 1])).mean(axis=0)
+        widths = [np.ptp(one[: len(found)], axis=1).mean(axis=0) for one in (ends["catmc"], found)]
+        figures = covered.mean(), covered.min(), np.mean(widths[0] / widths[1])
+        worst = list(truth)[covered.argmin()]
+        rows.append([method, str(len(found)), *(f"{figure:.3f}" for figure in figures), worst])
+    title = f"95% intervals of {len(values)} quantities in {name}; {unmixed} runs had not mixed"
+    print_table(title, rows)

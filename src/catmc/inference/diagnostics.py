@@ -171,8 +171,12 @@ class Diagnostics:
                 f"{start} and had not mixed in {listed(self.unmixed)} "
                 f"(largest split R-hat {self.max_rhat:.2f})."
             )
-        few = f"; chance allows {self.limit:.2f} with so few chains" * (self.max_rhat > 1.1)
-        return f"{start}, until they had mixed (largest split R-hat {self.max_rhat:.2f}{few})."
+        if self.max_rhat > 1.1:
+            return (
+                f"{start}. The largest split R-hat was {self.max_rhat:.2f}, within the "
+                f"{self.limit:.2f} that chance allows for so few chains."
+            )
+        return f"{start}, until they had mixed (largest split R-hat {self.max_rhat:.2f})."
 
     def cautions(self) -> list[str]:
         """Return a sentence for each thing that the data could not decide."""

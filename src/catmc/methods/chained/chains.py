@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from catmc.methods.chained import mixing
-from catmc.methods.chained.conditional import Conditional
+from catmc.methods.chained.conditional import Conditional, State
 from catmc.methods.chained.design import Design, Problem
 from catmc.methods.chained.equation import chunked, improve
 from catmc.methods.chained.neighbours import tight_pairs
@@ -16,12 +16,14 @@ from catmc.runtime.jit import Array
 from catmc.runtime.pool import Pool
 
 # Before each sweep of the pilot: "h" renews the Hessians, and "s" also searches for terms.
-_PILOT, _WIDE_PILOT = "hhs.s.sh", "h.s"
+_PILOT, _LONG_PILOT, _WIDE_PILOT = "hhs.s.sh", "h.s.sh", "hs"
+_LONG = 2000  # rows, beyond which two searches are enough
 _WARM_UP = 4  # sweeps that keep the pilot's parameters, while a chain leaves its random start
-_SWEEPS = (12, 18, 27, 42, 63, 96)  # after which the chains are checked
+_SWEEPS = (9, 12, 18, 27, 42, 63, 96)  # after which the chains are checked
 _WIDE_SWEEPS = 42  # the most
 _TOLERANCE, _PILOT_TOLERANCE = 0.1, 0.01  # the share of its sampling variance that a fit may leave
 _MAX_STEPS = 8
+_MAX_LEVERAGE = 0.4
 
 
 class Chain:
@@ -44,6 +46,8 @@ class Chain:
                 closed = np.append(closes(design.variables[gate].support), [False, False])
                 self._gates.setdefault(follow_up, []).append((gate, closed))
                 self._follow_ups.setdefault(gate, []).append(self.places[follow_up])
+        sizes = [len(c.regressions[0].parameters) / len(c.observed) for c in conditionals]
+        self._leverage = sum(sizes) / max(len(sizes), 1)
         self.last_weights = np.zeros(0, np.float32)
         self.traces: list[Array] = []  # for each sweep, (columns, 2) the draws' mean and deviation
 
@@ -73,13 +77,13 @@ class Chain:
     def weights(self) -> Array:
         """Return the rows' weights in a Bayesian bootstrap, which takes groups whole."""
         grouping = self.design.grouping
+        # A fit's residuals are smaller than its errors, by its leverage: the weights make up for it.
+        shape = 1 - min(self._leverage, _MAX_LEVERAGE)
         if grouping is not None and grouping.is_many:
-            weights = self.rng.standard_exponential(len(grouping.sizes), np.float32)[
-                grouping.groups
-            ]
+            weights = self.rng.standard_gamma(shape, len(grouping.sizes))[grouping.groups]
         else:
-            weights = self.rng.standard_exponential(self.design.rows, np.float32)
-        return chunked(weights / weights.mean() + 1e-6)
+            weights = self.rng.standard_gamma(shape, self.design.rows)
+        return chunked(weights / weights.mean() + 1e-4)
 
     def sweep(self, features: Array, weights: Array, tolerance: float | None) -> None:
         """Draw each column in turn. With a `tolerance`, refit its equations first."""
@@ -89,10 +93,10 @@ class Chain:
                 for regression, own in zip(one.regressions, parameters, strict=True):
                     bar = tolerance * len(own)
                     improve(regression.equation, own, features, weights, bar, _MAX_STEPS)
-            given = one.at(parameters, features, weights)
+            state = State(parameters, features, weights)
             for places in one.rounds:
                 uniforms = self.rng.random(len(places), np.float32)
-                codes[places] = given.draw(one.holes[places], uniforms)
+                codes[places] = one.draw(state, one.holes[places], uniforms)
                 self._write(features, place)
             for follow_up in self._follow_ups.get(one.column, ()):
                 self._write(features, follow_up)
@@ -135,7 +139,7 @@ def run(problem: Problem, count: int, seed: int, pool: Pool) -> Chains:
     # Associations settle more slowly than the traces show, the more so the more is missing.
     known = sum(len(one.observed) for one in conditionals)
     share = known / (known + sum(len(one.holes) for one in conditionals))
-    least = _WARM_UP + 4 / max(share, 0.3) ** 1.5
+    least = max(_WARM_UP + 3.5 / max(share, 0.3) ** 1.5, _SWEEPS[not design.is_wide])
     for sweeps in (one for one in _SWEEPS if one >= least):
         pool.map(lambda chain: chain.run(sweeps), chains)  # noqa: B023
         traces = np.array([chain.traces for chain in chains])
@@ -172,7 +176,8 @@ def _choose_equations(design: Design, rng: np.random.Generator, pool: Pool) -> l
         false_terms = 0.2 if design.is_wide else np.clip(len(one.observed) / 200, 0.5, 3)
         return one.refined(features, false_terms * search)
 
-    for number, step in enumerate(_WIDE_PILOT if design.is_wide else _PILOT):
+    steps = _WIDE_PILOT if design.is_wide else _LONG_PILOT if design.rows > _LONG else _PILOT
+    for number, step in enumerate(steps):
         if step != ".":
             conditionals = pool.map(lambda one: refined(one, step == "s"), conditionals)  # noqa: B023
         if number > 3:

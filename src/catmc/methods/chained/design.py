@@ -75,7 +75,7 @@ class Design:
         self._follow_ups = set(gated[:, 1].tolist())
         barred = np.array(problem.barred, np.int64).reshape(-1, 2)
         barred = np.vstack([self.apart, self.apart[:, ::-1], gated, barred])
-        self.neighbours = closest(self.variables, barred, self.max_inputs, pool)
+        self.neighbours = closest(self.variables, barred, self.max_inputs, self.is_wide, pool)
         self.reordered = self._misleading_orders(pool)
         for column in self.reordered:
             self.variables[column] = self.variables[column].as_nominal()

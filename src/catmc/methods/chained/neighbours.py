@@ -12,7 +12,7 @@ from catmc.runtime.pool import Pool
 
 _TIGHT = 0.45  # a squared correlation
 _MAX_ROWS = 3000
-_BINS = 5  # of a number, when its associations are measured
+_BINS, _COARSE_BINS = 5, 3  # by which associations are measured; coarse ones take a quarter as long
 
 
 def never_together(variables: Sequence[Variable]) -> Array:
@@ -31,11 +31,13 @@ def never_together(variables: Sequence[Variable]) -> Array:
     return np.asarray(sparse[np.argwhere(np.triu((seen @ seen.T == 0) & (crossed | crossed.T)))])
 
 
-def closest(variables: Sequence[Variable], barred: Array, count: int, pool: Pool) -> list[Array]:
+def closest(
+    variables: Sequence[Variable], barred: Array, count: int, coarse: bool, pool: Pool
+) -> list[Array]:
     """Return for each column up to `count` others, but never the second of a `barred` pair."""
     if len(variables) < 2:
         return [np.zeros(0, np.int64)]
-    codes = np.array([_binned(variable) for variable in variables])
+    codes = np.array([_binned(variable, coarse) for variable in variables])
     levels, yes = np.maximum(codes.max(axis=1) + 1, 1).astype(np.int32), np.ones(len(codes), bool)
     layout = Layout(np.arange(len(codes), dtype=np.int32), levels, yes, yes)
     found = list(nearest_columns(codes.T, layout, count, pool).astype(np.int64))
@@ -84,8 +86,11 @@ def _canonical(first: Variable, second: Variable) -> float:
     return float(np.linalg.norm(bases[0].T @ bases[1], 2) ** 2 - chance)
 
 
-def _binned(variable: Variable) -> Array:
+def _binned(variable: Variable, coarse: bool) -> Array:
     bins = np.arange(len(variable.support))
-    if variable.kind == Kind.NUMERIC:
-        bins = (variable.counts.cumsum() - variable.counts) * _BINS // variable.counts.sum()
+    if variable.kind == Kind.NUMERIC or (
+        coarse and variable.kind == Kind.ORDERED and len(bins) > 3
+    ):
+        middles = 2 * variable.counts.cumsum() - variable.counts
+        bins = middles * (_COARSE_BINS if coarse else _BINS) // (2 * variable.counts.sum())
     return np.asarray(np.append(bins, [-1, -1]).astype(np.int16)[variable.codes])

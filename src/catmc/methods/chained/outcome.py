@@ -8,6 +8,7 @@ import numpy as np
 
 from catmc.data.numbers import Grid
 from catmc.methods.chained.chains import Chain
+from catmc.methods.chained.conditional import State
 from catmc.methods.chained.equation import choose
 from catmc.runtime.jit import Array
 
@@ -76,8 +77,8 @@ class Outcome:
         return values, probabilities.astype(float)
 
     def _distribution(self, place: int, rows: Array) -> tuple[Array, Array]:
-        given = self.chain.conditionals[place].at(self.chain.parameters[place], *self._state)
-        return given.distribution(rows.astype(np.int64))
+        state = State(self.chain.parameters[place], *self._state)
+        return self.chain.conditionals[place].distribution(state, rows.astype(np.int64))
 
     def _shifted(self, place: int, shift: Shift, codes: Array) -> Array:
         one, uniforms = self.chain.conditionals[place], self._rng.random(len(codes))

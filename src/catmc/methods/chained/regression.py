@@ -8,10 +8,11 @@ from scipy.special import ndtri
 
 from catmc.methods.chained.equation import CHUNK, MAX_PRODUCTS, Equation
 from catmc.methods.chained.terms import Menu, Terms
-from catmc.runtime.jit import Array
-from catmc.runtime.lanes import WIDTH
+from catmc.runtime.jit import Array, kernel
+from catmc.runtime.lanes import WIDTH, load, store
 
-_MAX_CELLS = 1 << 22  # of the features that a Hessian or a search looks at; more rows are sampled
+_MAX_CELLS = 1 << 24  # of the features that a Hessian or a search looks at; more rows are sampled
+_ROWS_PER_TERM = 30  # that are enough for the first Hessian, which only guides a few steps
 _MAX_NEW = 10  # terms in one search, and one more for each level
 _MAX_TERMS = 1200
 _MAX_SIZE = 0.3  # of a score test, where candidates are so few that each is cheap
@@ -58,8 +59,9 @@ class Regression:
         terms, menu, parameters, equation = self.terms, self.menu, self.parameters, self.equation
         chunks = np.flatnonzero(equation.seen.any(axis=1))
         most = max(_MAX_CELLS // CHUNK // max(len(terms.left), len(menu.left)), 32)
-        step = -(-len(chunks) // most)
-        chunks = chunks[::step]
+        if not len(equation.inverse):
+            most = min(most, 2 + _ROWS_PER_TERM * len(terms.left) // CHUNK)
+        chunks = chunks[:: -(-len(chunks) // most)]
         inputs = _gathered(features, chunks, terms.left, terms.right)
         seen, target = equation.seen[chunks].ravel(), equation.target[chunks].ravel()
         fit, change = _fit(equation.coding, terms, parameters, inputs, target, seen), 1.0
@@ -72,9 +74,10 @@ class Regression:
         room = int(min(_MAX_NEW + len(equation.coding), min(0.75 * seen.sum(), _MAX_TERMS) - old))
         if false_terms and room > 0 and len(menu.left):
             offered = _gathered(features, chunks, menu.left, menu.right)
-            new, places, bars = self._shortlist(fit, offered, false_terms, 2 * room)
-            terms, inputs = terms.joined(new), np.vstack([inputs, offered[places]])
-            parameters = np.append(parameters, np.zeros(len(places), np.float32))
+            new, bars = self._shortlist(fit, offered, false_terms, 2 * room)
+            terms = terms.joined(new)
+            inputs = _gathered(features, chunks, terms.left, terms.right)
+            parameters = np.append(parameters, np.zeros(len(bars), np.float32))
         # A heavy-tailed prior: a parameter that the data have made large is held back less.
         precision = 1 / np.maximum(1 / terms.precision, 3 * np.square(parameters))
         hessian = _hessian(fit, terms.directions, inputs)
@@ -92,13 +95,14 @@ class Regression:
 
     def _shortlist(
         self, fit: _Fit, offered: Array, false_terms: float, count: int
-    ) -> tuple[Terms, Array, Array]:
-        """Return promising terms, their places in the menu, and the chi-square each must pass."""
+    ) -> tuple[Terms, Array]:
+        """Return promising terms, and the chi-square that each must pass. `offered` is used up."""
         menu, terms, shared = self.menu, self.terms, len(fit.covariances)
         levels = fit.probabilities if len(fit.probabilities) > 2 else fit.probabilities[:0]
         own = np.arange(shared)
         variances = np.vstack([fit.covariances[own, own], levels * (1 - levels)])
-        errors, squares = fit.errors[: len(variances)], np.square(offered).T
+        errors = fit.errors[: len(variances)]
+        scores, squares = errors @ offered.T, np.square(offered, out=offered).T
         expected = variances @ squares + _NEW_PRECISION
         # With this share of the observed variance, a rare cell's statistic is near its deviance.
         inflation = np.cbrt((np.square(errors) @ squares + _NEW_PRECISION) / expected)
@@ -107,7 +111,7 @@ class Regression:
         sizes = sizes * np.where(np.arange(len(errors)) < min(shared, 1), 1, len(errors))[:, None]
         bars = ndtri(np.minimum(false_terms / sizes, _MAX_SIZE) / 2) ** 2
         bars = bars[:, products.astype(np.intp)] * inflation
-        promise = (np.square(errors @ offered.T) / expected / bars).ravel()
+        promise = (np.square(scores) / expected / bars).ravel()
         best = np.flatnonzero(promise > 0.4)  # the terms already in can only raise a statistic
         best = best[np.argsort(-promise[best], kind="stable")]
         directions, places = np.divmod(best, len(products))
@@ -115,15 +119,24 @@ class Regression:
         new = Terms(directions, menu.left[places], menu.right[places], 0 * best + _NEW_PRECISION)
         keys = zip(*(part.tolist() for part in new[:3]), strict=True)
         keep = np.flatnonzero([key not in present for key in keys])[:count]
-        return new.take(keep), places[keep], bars.ravel()[best[keep]]
+        return new.take(keep), bars.ravel()[best[keep]]
+
+
+@kernel
+def _gather(features: Array, chunks: Array, left: Array, right: Array, out: Array) -> None:
+    """Fill (terms, rows) with the products of these features, over these chunks."""
+    for number in range(len(chunks)):
+        chunk = features[chunks[number]]
+        for n in range(len(left)):
+            for row in range(0, CHUNK, WIDTH):
+                product = load(chunk, left[n] * CHUNK + row) * load(chunk, right[n] * CHUNK + row)
+                store(out, (n * len(chunks) + number) * CHUNK + row, product)
 
 
 def _gathered(features: Array, chunks: Array, left: Array, right: Array) -> Array:
-    """Return (terms, rows) the products of these features, over these chunks."""
-    values = features[chunks, left[:, None]]
-    products = np.flatnonzero(right)
-    values[products] *= features[chunks, right[products, None]]
-    return np.asarray(values.reshape(len(left), -1))
+    values = np.empty((len(left), len(chunks) * CHUNK), np.float32)
+    _gather(features, chunks, left, right, values)
+    return values
 
 
 def _fit(

@@ -6,6 +6,7 @@ position among those, and a table gives the features of each.
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class Variable:
         sizes = {"primary": width, "usual": width, "smooth": 0}
         return replace(self, kind=Kind.NOMINAL, features=features, may_be_codes=False, **sizes)
 
-    @property
+    @cached_property
     def spikes(self) -> Array:
         """Which values are so common that they are states, like the zero of an income."""
         return np.asarray(self.counts > max(_SPIKE * self.counts.sum(), 2))
