@@ -64,7 +64,8 @@ def form_gates(table: Decoded, names: Sequence[Any]) -> dict[Any, dict[Any, Cond
         if words.name_words(key) not in _FORM_KEYS or not _is_redcap(key, table):
             continue
         forms = np.array(["" if words.is_hole(one) else str(one).strip() for one in column.values])
-        usable = (column.counts > 0) & ((forms != "") | (key not in table.states))
+        rows = table.states[key] >= 0 if key in table.states else slice(None)
+        usable = np.unique(column.codes[rows])
         for name in names:
             holding = forms[np.unique(column.codes[table.states[name] >= 0])]
             lacking = np.setdiff1d(forms[usable], holding)

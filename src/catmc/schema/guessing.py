@@ -270,7 +270,7 @@ def _text(value: Any, exact: bool) -> Any:
         return value.decode(errors="replace")
     if isinstance(value, bool) or (exact and words.number(value) is not None):
         return label_of(value)
-    return str(label_of(value))
+    return str(value if isinstance(value, float) and abs(value) > 1e18 else label_of(value))
 
 
 def _add_doubts(name: Any, column: Column, draft: Draft, levels: Levels) -> None:

@@ -203,21 +203,29 @@ def _marked(table: EncodedTable) -> EncodedTable:
 def _mark_empty_rows(table: EncodedTable) -> Array:
     """Mark the holes of the rows that have no answer and no tick, and return those rows.
 
-    A column that is never filled, such as a weight, is no answer. Where just one column can be
-    filled, its holes are what the user came for.
+    A weight or an event's name is no answer. Where there is just one question, its holes are what
+    the user came for.
     """
-    specs, count = [table.schema[name] for name in table.schema.variables], len(table.positions)
-    filled = np.array([spec.is_filled for spec in specs], bool)
-    if filled.sum() < 2:
+    schema, cells = table.schema, table.decoded()
+    questions = [name for name in schema.variables if not _is_design(name, schema, cells.columns)]
+    if len(questions) < 2:
         return table.empty_rows
-    ticks = np.array([spec.kind == "tick-box" for spec in specs[count:]], bool)
-    parts = (table.states, filled[:count]), (table.numeric_states, filled[count:])
-    answered = table.numeric[:, ticks].any(axis=1)
-    for states, used in parts:
-        answered |= (states if used.all() else states[used]).max(axis=0, initial=-1) >= 0
-    rows = np.flatnonzero(~answered)
-    for states, used in parts:
-        cells = states[:, rows]
-        cells[(cells == HOLE) & used[:, None]] = CellStatus.EMPTY_ROW
-        states[:, rows] = cells
+    rows = np.arange(table.frame.row_count)
+    for name in questions:
+        ticks = schema[name].kind == "tick-box"
+        rows = rows[cells.values[name][rows] == 0 if ticks else cells.states[name][rows] < 0]
+        if not len(rows):
+            return rows
+    for name in questions:
+        states = cells.states[name]
+        if schema[name].is_filled:
+            states[rows[states[rows] == HOLE]] = CellStatus.EMPTY_ROW
     return rows
+
+
+def _is_design(name: Any, schema: Schema, columns: Mapping[Any, Column]) -> bool:
+    """Say whether a variable is set by the study, and not by an answer."""
+    if schema[name].fill is not False:
+        return False
+    weight = bookkeeping.is_survey_weight(name, columns[name], columns)
+    return weight or name in (schema.weights, schema.time) or bookkeeping.informs(name)

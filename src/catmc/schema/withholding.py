@@ -62,19 +62,14 @@ def almost_empty(
     for name, (given, holes) in counts.items():
         spec = schema[name]
         shared = users[spec.categories] >= max(_MATRIX, len(counts) / 2)
-        if (
-            holes < _FEW_HOLES
-            or stated[name].fill
-            or stated[name].categories
-            or (shared and typical >= 0.25)
-        ):
+        if holes < _FEW_HOLES or _is_asked_for(stated[name]) or (shared and typical >= 0.25):
             continue
         if holes > (20 if given < _FEW_ANSWERS else 200) * given or given < 3:
             found[name] = withheld(spec, "almost no answers in the column")
-        elif _is_lone_value(spec, stated[name]) and holes > (typical + 0.3) * (given + holes):
+        elif len(spec.categories or ()) == 1 and holes > (typical + 0.3) * (given + holes):
             found[name] = withheld(spec, "the column has one value, and far more blanks than most")
     return found
 
 
-def _is_lone_value(spec: ColumnSchema, stated: ColumnSchema) -> bool:
-    return len(spec.categories or ()) == 1 and stated.kind is None
+def _is_asked_for(stated: ColumnSchema) -> bool:
+    return bool(stated.fill or stated.is_category or stated.categories)
