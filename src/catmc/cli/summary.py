@@ -40,14 +40,11 @@ def describe_fills(
     accounts: Sequence[Account], holes: int, filled: int, draws: int | None
 ) -> list[str]:
     """The cells filled, the cells left and why, and how markers and spellings were read."""
-    lines = [f"Filled {counted(filled, 'cell')}{f', {draws} times' if draws else ''}."]
+    headline = f"Filled {counted(filled, 'cell')}{f', {draws} times' if draws else ''}."
     if not holes:
-        lines = ["There is nothing to fill. `catmc inspect` shows how each column was read."]
-    if waiting := [account for account in accounts if account.undecided]:
-        count = counted(sum(account.undecided for account in waiting), "follow-up cell")
-        lines.append(f"{count} had no answer to the gate, whose fill decides: {_where(waiting)}")
+        headline = "There is nothing to fill. `catmc inspect` shows how each column was read."
     return [
-        *lines,
+        headline,
         *_describe_left(accounts, holes - filled),
         *_describe_markers(accounts),
         *_describe_merges(accounts),

@@ -63,7 +63,7 @@ def form_gates(table: Decoded, names: Sequence[Any]) -> dict[Any, dict[Any, Cond
     for key, column in table.columns.items():
         if words.name_words(key) not in _FORM_KEYS or not _is_redcap(key, table):
             continue
-        forms = np.array(["" if words.is_hole(one) else str(one).strip() for one in column.values])
+        forms = np.array([_form(value) for value in column.values])
         rows = table.states[key] >= 0 if key in table.states else slice(None)
         usable = np.unique(column.codes[rows])
         for name in names:
@@ -72,6 +72,11 @@ def form_gates(table: Decoded, names: Sequence[Any]) -> dict[Any, dict[Any, Cond
             if len(lacking) and name != key:
                 gates.setdefault(name, {})[key] = tuple(lacking.tolist())
     return gates
+
+
+def _form(value: Any) -> str:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return "" if words.is_hole(value) else text.strip()
 
 
 def _is_redcap(key: Any, table: Decoded) -> bool:
