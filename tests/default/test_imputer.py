@@ -54,6 +54,7 @@ def untidy(rows=120):
         {
             "id": np.arange(rows) + 1000.0,
             "name": [f"person {k}" for k in range(rows)],
+            "seen": pd.date_range("2020-01-01", periods=rows),
             "weight": rng.lognormal(0, 0.3, rows).round(3),
             "age": rng.integers(18, 80, rows),
             "tick": np.where(rng.random(rows) < 0.3, "x", None),

@@ -272,3 +272,46 @@ def test_trees_find_an_interaction_and_leave_noise():
     trees = Trees.fit(inputs, signal + noise / 2, start, 4, rng)
     assert np.std(trees.predict(inputs)[:, 0] - signal) < 0.2
     assert Trees.fit(inputs, noise, start, 4, rng).predict(inputs).std() < 0.12
+
+
+def test_a_heaped_value_decides_a_category():
+    rng = np.random.default_rng(0)
+    owner = rng.random(800) < 0.5
+    spent = np.where(owner, rng.choice([35, 45, 60, 75], 800), rng.integers(30, 110, 800))
+    table = pd.DataFrame({"spent": spent, "home": np.where(owner, "own", "rent")})
+    table.loc[:199, "home"] = None
+    assert ((catmc.complete(table).home == "own") == owner)[:200].mean() > 0.93
+
+
+def test_a_group_informs_its_rows():
+    rng = np.random.default_rng(0)
+    person = np.arange(300) // 6
+    truth = (rng.normal(size=50)[person] + 0.3 * rng.normal(size=300)).round(2)
+    table = pd.DataFrame({"person": person, "y": np.where(rng.random(300) < 0.2, np.nan, truth)})
+    filled = catmc.complete(table, groups="person")
+    assert (filled.y - truth)[table.y.isna()].std() < 0.45
+
+
+@pytest.mark.parametrize("names", [["minutes", "charge"], ["minutes", "charge", "left"]])
+def test_evaluate_scores_the_numbers_that_a_test_table_knows(names, tmp_path):
+    table, whole = TABLE[names][:300], WHOLE[names][:300]
+    result = catmc.evaluate(table, whole, method=catmc.Completer(quick=True))
+    holes, scores = table.charge.isna(), result.numbers[1].scores
+    errors = (catmc.complete(table, quick=True).charge - whole.charge)[holes]
+    assert scores.cells == holes.sum()
+    assert scores.rmse == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert scores.baseline_mae == pytest.approx(
+        (whole.charge[holes] - table.charge.median()).abs().mean()
+    )
+    assert result.to_dict()["numbers"][1]["column"] == "charge" and "charge" in str(result)
+    if len(names) == 2:
+        result.report(tmp_path / "r.html")
+        assert f"{scores.rmse:#.4g}" in (tmp_path / "r.html").read_text()
+
+
+def test_surprises_find_a_number_that_its_row_contradicts():
+    table = WHOLE[["age", "visits", "height", "build"]][:300].copy()
+    row = int(table.age.idxmin())
+    table.loc[row, "visits"] = table.visits.max() + 1
+    found = catmc.Completer(quick=True).fit(table).surprises(2, folds=3).to_pandas()
+    assert (row, "visits") in zip(found.row, found.column, strict=True)

@@ -21,8 +21,9 @@ from catmc.runtime.record import Fields, Record
 
 _LEAST_TABLE_ROWS = 500  # with fewer, levels lose nothing that could be learned
 _LEAST_NUMERIC = 1 / 8  # the share of the columns, below which numbers are not worth the time
-_EFFORT = Effort(rounds=1, parts=3, steps=12)
-_RIDGE = 8.0  # the prior precision of each standardised coefficient
+_EFFORT = Effort(rounds=1, parts=4, steps=16)
+_RIDGE = 10.0  # the first prior precision of each standardised coefficient
+_SHARING = 0.5  # coefficients' worth, by which a predictor's prior leans on the others'
 _NEWTON_STEPS = 6
 
 
@@ -123,19 +124,25 @@ def _classifier(inputs: Array, truth: Array, shares: Array, rng: np.random.Gener
 
 
 def _logit(design: Array, truth: Array, offsets: Array) -> Array:
-    """Fit a ridge multinomial logit by Newton steps, a category at a time."""
+    """Fit a multinomial logit by Newton steps, a category at a time.
+
+    Each predictor has a Gaussian prior of its own, whose precision follows MacKay's update.
+    """
     coefficients = np.zeros((len(offsets), design.shape[1]), np.float32)
-    lines, ridge = np.ascontiguousarray(design.T), _RIDGE * np.eye(design.shape[1])
+    lines, ridge = np.ascontiguousarray(design.T), np.full(design.shape[1], _RIDGE)
     mass = np.exp(offsets, dtype=float)[:, None].repeat(len(truth), axis=1)
     for _ in range(_NEWTON_STEPS):
-        largest = 0.0
+        freedom = np.zeros(len(ridge))
         for k, own in enumerate(coefficients):
             p = (mass[k] / mass.sum(axis=0)).astype(np.float32)
-            slope = lines @ ((truth == k) - p) - _RIDGE * own
-            step = np.linalg.solve((lines * (p * (1 - p))) @ design + ridge, slope)
+            covariance = np.linalg.inv((lines * (p * (1 - p))) @ design + np.diag(ridge))
+            step = covariance @ (lines @ ((truth == k) - p) - ridge * own)
             own += step / max(1.0, float(np.abs(step).max()))
             mass[k] = np.exp((offsets[k] + own @ lines).clip(-30, 30))
-            largest = max(largest, float(step @ slope))
-        if largest < 2e-4 * len(truth):
-            break
+            freedom += (1 - ridge * np.diag(covariance)) * (1 - 1 / len(offsets))
+        coefficients -= (shift := coefficients.mean(axis=0))  # which changes no probability
+        mass *= np.exp(-(shift @ lines).clip(-30, 30))
+        squares = np.square(coefficients).sum(axis=0)
+        common = (freedom.sum() + 1) / (squares.sum() + 1 / _RIDGE)
+        ridge = ((freedom + _SHARING) / (squares + _SHARING / common)).clip(0.5, 1e4)
     return np.ascontiguousarray(coefficients.T)

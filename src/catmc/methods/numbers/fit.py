@@ -192,7 +192,7 @@ def _regress(
     steps *= column.marginal.spread
     return trial._replace(
         column=replace(column, panel=panel, trees=Trees.average(sets)),
-        regressed=Regressed(means, steps, scores, spreads, refiller.transform_of(place)),
+        regressed=Regressed(means, steps, scores, spreads, refiller.coding.transform_of(place)),
     )
 
 

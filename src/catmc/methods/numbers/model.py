@@ -92,7 +92,7 @@ class NumberModel:
             values[known] = refiller.coding.values(codes, data.numbers[rows[known]])
         inputs, scores, spreads, means = refiller.refill(values, place, own.marginal.bounds)
         steps = own.marginal.spread * own.trees.predict(inputs)[:, 0].astype(float)
-        return Regressed(means, steps, scores, spreads, refiller.transform_of(place))
+        return Regressed(means, steps, scores, spreads, refiller.coding.transform_of(place))
 
     def describe(self) -> list[str]:
         """Return the held-out errors of the columns with holes, as sentences."""

@@ -14,7 +14,6 @@ import numpy as np
 from catmc.data.cells import Layout
 from catmc.methods.numbers.coding import Coding
 from catmc.methods.numbers.mixture import Mixture
-from catmc.methods.numbers.transform import Transform
 from catmc.runtime.jit import Array
 from catmc.runtime.pool import Pool
 from catmc.runtime.record import Fields, Record
@@ -85,7 +84,7 @@ class Refiller:
     ) -> Refilled:
         """Hide a column in coded rows, and fill every hole. A numeric column has `bounds`."""
         place = self.coding.columns.tolist().index(column)
-        (start, stop), coding = self.coding.starts[place : place + 2], self.coding.codings[place]
+        start, stop = self.coding.starts[place : place + 2]
         values = values.copy()
         values[:, start:stop] = np.nan
         inputs, sums = np.zeros_like(values), np.zeros((3, len(values)))
@@ -95,19 +94,14 @@ class Refiller:
             inputs[rows] += filled
             sums[0, rows] += 1
             if bounds is not None:
-                assert isinstance(coding, Transform)
+                transform = self.coding.transform_of(column)
                 sums[1, rows] += np.vecdot(shares, means**2 + variances)
-                nodes = coding.offsets(means + _NODES * np.sqrt(variances), *bounds)
-                sums[2, rows] += coding.width * (_NODE_WEIGHTS @ np.vecdot(shares, nodes))
+                nodes = transform.offsets(means + _NODES * np.sqrt(variances), *bounds)
+                sums[2, rows] += transform.width * (_NODE_WEIGHTS @ np.vecdot(shares, nodes))
         inputs /= sums[0, :, None]
-        scores, origin = inputs[:, start], coding.origin if isinstance(coding, Transform) else 0
+        scores, origin = inputs[:, start], 0 if bounds is None else transform.origin
         spreads = np.sqrt(np.maximum(sums[1] / sums[0] - scores**2, 1e-5))
         return Refilled(inputs, scores, spreads, origin + sums[2] / sums[0])
-
-    def transform_of(self, column: int) -> Transform:
-        coding = self.coding.codings[self.coding.columns.tolist().index(column)]
-        assert isinstance(coding, Transform)
-        return coding
 
     def record(self) -> Fields:
         return {"coding": self.coding.record(), "mixtures": [m.record() for m in self.mixtures]}
