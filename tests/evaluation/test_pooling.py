@@ -1,4 +1,4 @@
-"""Rubin's rules. The expected values are the output of R's mice 3.19.0 on the same inputs."""
+"""Rubin's rules. Expected values come from R's mice 3.19.0 and mitml on the same inputs."""
 
 import numpy as np
 import pandas as pd
@@ -90,3 +90,56 @@ def test_a_matrix_of_coefficients():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(catmc.InputError, match=message):
         catmc.pool(*arguments)
+
+
+def regressions():
+    x = np.arange(1, 41)
+    return [
+        pd.DataFrame({"x": x, "z": x % 3, "g": x % 8, "y": x * x * m % 7 + x / 20})
+        for m in range(1, 6)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("df_complete", "df", "p_value"),
+    [(None, 33.550987635803, 0.12471862125512), (np.inf, 1053.8134595327, 0.10951218350686)],
+)
+def test_a_joint_test_matches_mitml(df_complete, df, p_value):
+    fits = [smf.ols("y ~ x + z", table).fit() for table in regressions()]
+    found = catmc.pool(fits, df_complete=df_complete).test(["x", "z"])
+    np.testing.assert_allclose(found, [2.2163678787153, 2, df, p_value, 0.049340766274403], 1e-10)
+
+
+def test_a_joint_test_refuses_what_it_cannot_test():
+    found = catmc.pool([[1, 2], [2, 3]], [[1, 1], [1, 1]])
+    with pytest.raises(catmc.InputError, match="covariances"):
+        found.test([0, 1])
+    with pytest.raises(catmc.InputError, match="not a term"):
+        found.test(["age"])
+
+
+def test_cluster_robust_fits_keep_their_few_degrees_of_freedom():
+    table = regressions()[0]
+    fit = smf.ols("y ~ x", table).fit(cov_type="cluster", cov_kwds={"groups": table.g})
+    np.testing.assert_allclose(catmc.pool([fit, fit]).df, 7 * 8 / 10)
+    assert catmc.pool([smf.gee("y ~ x", "g", table).fit()] * 2).df_complete == 7
+
+
+def test_cox_models_keep_their_names_and_give_ratios():
+    fits = [smf.phreg("y ~ x + z", table).fit() for table in regressions()]
+    ratios = catmc.pool(fits).odds_ratios()
+    assert ratios.ratio["z"] == pytest.approx(np.exp(np.mean([fit.params[1] for fit in fits])))
+    assert ratios.low["z"] * ratios.high["z"] == pytest.approx(ratios.ratio["z"] ** 2)
+
+
+def test_the_covariance_of_a_matrix_follows_its_terms():
+    fit = smf.mnlogit("z ~ y", regressions()[0]).fit(disp=0)
+    found = catmc.pool([fit, fit])
+    np.testing.assert_allclose(found.covariance.diagonal(), found.within.ravel())
+
+
+@pytest.mark.parametrize("model", [smf.ols, lambda f, t: smf.phreg(f, t, status=t.g < 7), lambda f, t: smf.gee(f, "g", t)])
+def test_fits_that_dropped_rows_are_reported(model):
+    tables = [table.assign(z=table.z.mask(table.x < 4)) for table in regressions()[:2]]
+    with pytest.warns(UserWarning, match="dropped up to 3 incomplete rows"):
+        assert "dropped" in repr(catmc.pool(model("y ~ x + z", table).fit() for table in tables))

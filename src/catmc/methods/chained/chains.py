@@ -77,7 +77,7 @@ class Chain:
     def weights(self) -> Array:
         """Return the rows' weights in a Bayesian bootstrap, which takes groups whole."""
         grouping = self.design.grouping
-        # A fit's residuals are smaller than its errors, by its leverage: the weights make up for it.
+        # A fit's residuals are smaller than its errors, by its leverage; the weights make that up.
         shape = 1 - min(self._leverage, _MAX_LEVERAGE)
         if grouping is not None and grouping.is_many:
             weights = self.rng.standard_gamma(shape, len(grouping.sizes))[grouping.groups]
