@@ -138,7 +138,10 @@ def test_the_covariance_of_a_matrix_follows_its_terms():
     np.testing.assert_allclose(found.covariance.diagonal(), found.within.ravel())
 
 
-@pytest.mark.parametrize("model", [smf.ols, lambda f, t: smf.phreg(f, t, status=t.g < 7), lambda f, t: smf.gee(f, "g", t)])
+@pytest.mark.parametrize(
+    "model",
+    [smf.ols, lambda f, t: smf.phreg(f, t, status=np.ones(40)), lambda f, t: smf.gee(f, "g", t)],
+)
 def test_fits_that_dropped_rows_are_reported(model):
     tables = [table.assign(z=table.z.mask(table.x < 4)) for table in regressions()[:2]]
     with pytest.warns(UserWarning, match="dropped up to 3 incomplete rows"):

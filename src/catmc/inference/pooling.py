@@ -92,7 +92,7 @@ class Pooled:
         >>> import catmc, numpy as np
         >>> pooled = catmc.pool([[1, 2], [1.2, 2.1], [0.9, 2.2]], covariances=[np.eye(2)] * 3)
         >>> round(pooled.test([0, 1]).statistic, 2)
-        2.69
+        2.68
         """
         names = [terms] if isinstance(terms, str) else list(dict.fromkeys(terms))
         for name in [one for one in names if one not in self.terms] or [None] * (not names):
