@@ -77,6 +77,18 @@ def contest(bench, name, folder):
     if name in LOGISTIC:
         options = {"table": packed, "kind": "logistic", "strength": LOGISTIC[name]}
         results.append(scored("logistic", "peers/per_column.py", **options))
+    if name == "senate":
+        cells = {
+            "train": (*np.nonzero(codes >= 0), codes[codes >= 0]),
+            "test": (rows, columns, truth),
+        }
+        paths = {part: bench.scratch / f"{part}.csv" for part in cells}
+        for part, path in paths.items():
+            lines = np.column_stack(cells[part])
+            pd.DataFrame(lines, columns=["user", "item", "rating"]).to_csv(path, index=False)
+        results.append(scored("myFM", "peers/myfm_probit.py", **paths))
+    if name == "snp":
+        results.append(bench.run("softImpute", "peers/softimpute_table.R", train=train, test=test))
     numeric = {"numeric": 1} if name in ("bfi", "spi") else {}
     results.append(bench.run("missForest", "peers/missforest.R", train=train, test=test, **numeric))
     return results

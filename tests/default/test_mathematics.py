@@ -149,7 +149,7 @@ def evidence_of(lifts, truth):
     cells, members, levels = lifts.shape
     base = np.full(cells * levels, -np.log(levels), np.float32)
     flat = lifts.transpose(1, 0, 2).reshape(members, -1).astype(np.float32)
-    return Evidence(np.zeros(cells, int), np.full(cells, levels), truth, base, flat)
+    return Evidence(np.zeros(cells, int), np.full(cells, levels), truth, truth < 0, base, flat)
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.3])
@@ -169,11 +169,20 @@ def test_near_ties_are_drawn_together_only_if_they_are_noise(noise):
     assert errors[1] < max(0.7 * errors[0], 0.01)
 
 
+def test_short_rows_get_weights_of_their_own():
+    rng = np.random.default_rng(0)
+    lifts, short = rng.normal(size=(10_000, 2, 4)), np.arange(10_000) < 4000
+    chances = softmax(np.where(short[:, None], lifts[:, 1], lifts[:, 0]), axis=1)
+    truth = (rng.random((10_000, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    weights = weigh(replace(evidence_of(lifts, truth), short=short), np.ones(1, bool))
+    np.testing.assert_allclose(weights[:, 0], np.eye(2), atol=0.07)
+
+
 def test_weights_recover_the_pool_that_made_the_data():
     rng = np.random.default_rng(0)
     lifts = rng.normal(size=(20_000, 3, 4)).astype(np.float32)
     chances = softmax(0.9 * lifts[:, 0] + 0.3 * lifts[:, 1], axis=1)
     truth = (rng.random((20_000, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    weights = weigh(evidence_of(lifts, truth), np.ones(1, bool))[0]
+    weights = weigh(evidence_of(lifts, truth), np.ones(1, bool))[0, 0]
     np.testing.assert_allclose(weights[:2], [0.9, 0.3], atol=0.03)
     assert weights[2] == 0

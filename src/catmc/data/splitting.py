@@ -20,9 +20,9 @@ from catmc.runtime.compressed import pointers_of, transpose
 from catmc.runtime.jit import Array
 
 _MOST_VALIDATION_CELLS = 20_000  # more would settle no further choice
-_ENOUGH_VALIDATION_CELLS = 3000  # a small table is tried on several folds to reach it
+_ENOUGH_VALIDATION_CELLS = 6000  # a small table is tried on several folds to reach it
 _MOST_VALIDATION_FOLDS = 5
-_FOLD_BUDGET = 150_000  # cells times folds
+_FOLD_BUDGET = 100_000  # cells times folds
 _USUAL_SHARE, _MOST_SHARE = 0.2, 0.4  # of a column's cells that one split hides
 _CANDIDATES = 6  # rows that are tried for each gap: more match it better, but are less typical
 _ROUNDS = 12  # gaps are placed in batches, each of which sees the earlier ones

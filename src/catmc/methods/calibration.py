@@ -17,9 +17,9 @@ from catmc.runtime.record import Fields, Record
 
 _LEAST_COLUMN_CELLS = 30  # held out, from which a column has thresholds of its own
 _MODEL_CELLS = 600  # what the model's own view of a column's misses is worth, in held-out cells
-_MARGIN = 0.35  # standard errors by which a column's sets aim above their level
+_MARGIN = 1.0  # standard errors by which a column's sets aim above their level
 _DOUBT = 1.5  # standard errors by which its counted misses may exceed the level's
-_SLACK = 0.9
+_SLACK = 0.9  # of a probability that many cells share, at which their threshold is put
 # The shares of misses for which thresholds are kept. A level between two gets the larger sets.
 _MISSES = np.concatenate([np.arange(1, 20) / 200, np.arange(10, 100) / 100])
 _BINS = np.array([0.003, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4, 1.0])  # of conformity
@@ -154,8 +154,14 @@ def prediction_sets(
     ordered = layout.is_ordered(columns)
     if held_out is None:
         return rules.sets(probabilities, ordered, np.zeros(0), level)
-    least = held_out.threshold(columns, level)[:, None]
-    return np.asarray(rules.conformity(probabilities, ordered) >= least)
+    least = held_out.threshold(columns, level)
+    conformity = rules.conformity(probabilities, ordered)
+    if held_out.holes and len(held_out.columns):
+        # A column without thresholds of its own may be harder than the rest.
+        rest = np.flatnonzero(~np.isin(columns, held_out.columns))
+        own = rules.mass_threshold(probabilities[rest], conformity[rest], level)
+        least[rest] = np.minimum(least[rest], own)
+    return np.asarray(conformity >= least[:, None])
 
 
 def _holes(data: Dataset | None, count: int) -> tuple[Array, int]:

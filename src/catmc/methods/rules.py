@@ -55,6 +55,14 @@ def threshold(calibration: Array, level: float) -> float:
     return float(calibration[misses - 1] if misses else np.finfo(float).tiny)
 
 
+def mass_threshold(probabilities: Array, conformity: Array, level: float) -> Array:
+    """Return for each cell the highest threshold at which its set has probability `level`."""
+    order = np.argsort(-conformity, axis=1, kind="stable")
+    mass = np.take_along_axis(probabilities, order, 1).cumsum(axis=1)
+    cells, last = np.arange(len(order)), (mass >= level * mass[:, -1:]).argmax(axis=1)
+    return np.asarray(conformity[cells, order[cells, last]])
+
+
 def sets(probabilities: Array, ordered: Array, calibration: Array, level: float) -> Array:
     """Mark the (cells, width) categories in each set, with one `threshold` for all cells."""
     return np.asarray(conformity(probabilities, ordered) >= threshold(calibration, level))

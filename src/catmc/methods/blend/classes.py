@@ -16,7 +16,7 @@ from catmc.methods.blend.member import Learner, RowValues, Table
 from catmc.methods.blend.strips import STRIP
 from catmc.runtime import lanes
 from catmc.runtime.compressed import Compressed, group, pointers_of
-from catmc.runtime.jit import Array, helper, kernel
+from catmc.runtime.jit import Array, bare_kernel, helper
 from catmc.runtime.lanes import WIDTH, add_to, exp, largest, load, maximum, splat, store, total
 from catmc.runtime.pool import Pool
 from catmc.runtime.products import dot
@@ -130,7 +130,7 @@ class Marks(NamedTuple):
         return out
 
 
-@kernel
+@bare_kernel
 def _count(
     logs: Array, edges: Array, by_row: Compressed, by_line: Compressed, work: Array, out: Array
 ) -> None:
@@ -169,7 +169,7 @@ def _add(marks: Compressed, first: int, count: int, dense: Array, out: Array) ->
                 store(out, line * width + rest, part)
 
 
-@kernel
+@bare_kernel
 def _predict(
     shares: Array,
     logs: Array,

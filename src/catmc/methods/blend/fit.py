@@ -86,8 +86,9 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
             break
         if np.count_nonzero(_filled(data)[evidence.columns]) >= _FEW_CELLS and not matter(evidence):
             break
-    weights = _weights(data, evidence)
-    ties, probabilities = mend_ties(evidence, evidence.pooled(weights))
+    both = _weights(data, evidence)
+    weights = both[0]
+    ties, probabilities = mend_ties(evidence, evidence.blended(both))
     order = np.argsort(places)
     trial = ValidationPredictions(
         data.cells.select(splitting.marks(len(data.cells), places)),
@@ -105,11 +106,13 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
     stages.follow(None)
     del factors
     trials.monitor.report("Refitting with every cell", 0.0)
-    mean = weights.sum(axis=0) / np.maximum(np.count_nonzero(weights, axis=0), 1)
+    mean = both.sum(axis=1).max(axis=0) / np.maximum(np.count_nonzero(weights, axis=0), 1)
     chosen = list(compress(zip(learners.values(), firsts, mean[1:], strict=True), used[1:]))
     del learners, firsts
     used[0] = True
     blend = _blend(data, model, (), weights[:, used])
+    if not np.array_equal(*both):
+        blend = replace(blend, short_weights=both[1][:, used])
     table = trials.table(blend.table, blend.frequencies)
 
     def final(number: int) -> Member:
@@ -118,7 +121,8 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
             return first
         return stages.stage(f"final {number}", partial(learner.final, table))
 
-    blend = replace(blend, members=tuple(trials.pool.map(final, range(len(chosen)))), ties=ties)
+    blend = replace(blend, members=tuple(trials.pool.map(final, range(len(chosen)))))
+    blend = replace(blend, ties=ties, short=trials.short)
     return with_forms(blend, Forms.find(blend.table.codes), data.holes, trials.pool), report, trial
 
 
@@ -133,11 +137,12 @@ def _weights(data: Dataset, evidence: Evidence) -> Array:
     if data.numbers is None:
         return weigh(evidence, filled)
     numeric = np.arange(count) >= count - data.numbers.shape[1]
-    weights = np.zeros((count, len(evidence.lifts)))
+    weights = np.zeros((2, count, len(evidence.lifts)))
     for kind in (numeric, ~numeric):
         if kind.any():
             cells = np.flatnonzero(kind[evidence.columns])
-            weights[kind] = weigh(evidence.take(cells) if len(cells) else evidence, filled)[kind]
+            own = evidence.take(cells) if len(cells) else evidence
+            weights[:, kind] = weigh(own, filled)[:, kind]
     return weights
 
 
@@ -158,7 +163,7 @@ def _joined(folds: list[Fold]) -> tuple[Array, Array, Evidence]:
     if len(folds) == 1:
         return folds[0].places, numbers, folds[0].evidence
     places = np.concatenate([fold.places for fold in folds])
-    names = "columns", "levels", "truth", "base", "lifts"
+    names = "columns", "levels", "truth", "short", "base", "lifts"
     every = Evidence(*(np.hstack([getattr(f.evidence, name) for f in folds]) for name in names))
     firsts = np.unique(places, return_index=True)[1]
     firsts = firsts[np.argsort(every.columns[firsts], kind="stable")]

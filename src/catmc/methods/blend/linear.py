@@ -13,7 +13,7 @@ import scipy.linalg
 from catmc.data.cells import Layout
 from catmc.methods.blend.member import Learner, RowValues, Table
 from catmc.runtime import lanes
-from catmc.runtime.jit import Array, kernel
+from catmc.runtime.jit import Array, bare_kernel
 from catmc.runtime.pool import Pool
 from catmc.runtime.products import dot
 from catmc.runtime.record import Fields, Record
@@ -109,7 +109,7 @@ class Linear:
         out /= out.sum(axis=1, keepdims=True)
 
 
-@kernel
+@bare_kernel
 def _relax(precision: Array, values: Array, holes: Array, sweeps: int, noise: Array) -> None:
     drawn = 0
     for first in range(0, len(values), _ROWS):
@@ -126,7 +126,7 @@ def _relax(precision: Array, values: Array, holes: Array, sweeps: int, noise: Ar
                         values[row, column] += move
 
 
-@kernel
+@bare_kernel
 def _conditional_means(
     precision: Array, values: Array, rows: Array, columns: Array, out: Array
 ) -> None:

@@ -46,9 +46,11 @@ class Blend(Model):
     weights: Array  # (columns, members), after a first column for the factors
     empty: Array  # (columns + 1,) which columns had no cells; the last is any unseen column
     floor: float = _FLOOR
-    ties: Array | None = None  # the weights of `tie_terms`
+    ties: Array | None = None  # the weights of `tie_terms`, for usual rows and for short ones
     forms: Forms | None = None
     trust: Array | None = None  # (forms,)
+    short: int = 0  # a row with fewer cells than this is short
+    short_weights: Array | None = None
     row_features: Array | None = None
 
     def probabilities(self, rows: Array, columns: Array, pool: Pool) -> Array:
@@ -84,16 +86,20 @@ class Blend(Model):
             factors, rows = factors and factors.fold_in(data, Pool()), lines
         places = np.maximum(columns, 0).astype(np.int32)
         own = base if factors is None else ask_factors(factors, rows, columns, width)
-        logs = lift(own, base, self.floor) * self.weights[places, :1]
-        for member, weights in zip(self.members, self.weights.T[1:], strict=True):
+        weights, counts = self.weights[places], np.count_nonzero(table.codes >= 0, axis=1)[lines]
+        if self.short_weights is not None:
+            weights = np.where(counts[:, None] < self.short, self.short_weights[places], weights)
+        logs = lift(own, base, self.floor) * weights[:, :1]
+        for member, weight in zip(self.members, weights.T[1:], strict=True):
             predicted = ask(member, table, lines, places, width)
-            logs += lift(predicted, base, self.floor) * weights[places, None]
+            logs += lift(predicted, base, self.floor) * weight[:, None]
         pooled = tilted(base, logs)
         if self.ties is not None:
             below = np.log(np.maximum(pooled / pooled.max(axis=1, keepdims=True), 1e-30))
-            pooled = tilted(pooled, np.tensordot(self.ties, tie_terms(below), 1) * (base > 0))
+            ties = self.ties[(counts < self.short).astype(np.intp)]
+            pooled = tilted(pooled, np.einsum("ct,tck->ck", ties, tie_terms(below)))
         # With no cells in the row or the column, only the factors' features can say anything.
-        cold = self.empty[columns] | (table.codes.max(axis=1) < 0)[lines]
+        cold = self.empty[columns] | (counts == 0)
         prior = base if form >= 0 and self.row_features is None else own
         return np.where(cold[:, None], prior, pooled)
 
@@ -121,6 +127,8 @@ class Blend(Model):
             "ties": self.ties,
             "forms": self.forms and self.forms.record(),
             "trust": self.trust,
+            "short": self.short,
+            "short_weights": self.short_weights,
         }
 
     @classmethod
@@ -128,6 +136,11 @@ class Blend(Model):
         columns, kinds = len(layout.column_scale), {kind.KIND: kind for kind in MEMBERS}
         members = [kinds[one["kind"]].from_record(one, layout) for one in record.parts("members")]
         forms = record.optional("forms", Forms.from_record, columns)
+        shapes = {"ties": (2, 1 + len(_TIE_RANGES)), "short_weights": (columns, 1 + len(members))}
+        ties, short_weights = (
+            None if record.fields.get(name) is None else record.array(name, float, *shape)
+            for name, shape in shapes.items()
+        )
         return cls(
             layout,
             RowValues.of(Dataset(Cells.empty(0, layout))),
@@ -137,11 +150,11 @@ class Blend(Model):
             record.array("weights", float, columns, 1 + len(members)),
             record.array("empty", bool, columns + 1),
             float(record["floor"]),
-            None
-            if record.fields.get("ties") is None
-            else record.array("ties", float, 1 + len(_TIE_RANGES)),
+            ties,
             forms,
             None if forms is None else record.array("trust", float, len(forms.apart)),
+            int(record.fields.get("short", 0)),
+            short_weights,
         )
 
 

@@ -22,7 +22,7 @@ from catmc.methods.blend.softmax import softmax
 from catmc.methods.blend.strips import STRIP, Strip
 from catmc.runtime import lanes
 from catmc.runtime.compressed import pointers_of
-from catmc.runtime.jit import Array, helper, index, kernel
+from catmc.runtime.jit import Array, bare_kernel, helper, index
 from catmc.runtime.lanes import (
     WIDTH,
     add_to,
@@ -154,7 +154,7 @@ def _forward(
         store(work.logits, cell * work.logits.shape[1] + k, logits + scores)
 
 
-@kernel
+@bare_kernel
 def _predict(
     network: Network,
     codes: Array,
@@ -263,7 +263,7 @@ class NetworkLearner(Learner):
         return Network(factors, lanes.pad(direct * scales.ravel().repeat(lengths)), wiring)
 
 
-@kernel
+@bare_kernel
 def _epoch(
     network: Network,
     gradient: Network,
@@ -344,7 +344,9 @@ def _backward(
         where_positive(hidden[2], back[2]),
         where_positive(hidden[3], back[3]),
     )
-    strips.accumulate(gradient.factors, (first + truth[j]) * STRIP, -np.float32(shown[j] >= 0), back)
+    strips.accumulate(
+        gradient.factors, (first + truth[j]) * STRIP, -np.float32(shown[j] >= 0), back
+    )
     return back
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,18 +43,22 @@ class Fold(NamedTuple):
 class _Questions:
     """Held-out cells, which each member predicts from what is left of their rows."""
 
-    def __init__(self, data: Dataset, held: Array, values: RowValues, shares: Array) -> None:
+    def __init__(
+        self, data: Dataset, held: Array, values: RowValues, shares: Array, short: int
+    ) -> None:
         self.rows, self.columns, truth = data.cells.select(held).triples()
         distinct, self.lines = np.unique(self.rows, return_inverse=True)
         self.values, self.shares = values.take(distinct), shares
         self.levels = values.layout.column_levels[self.columns]
-        self.cold = (self.values.codes.max(axis=1) < 0)[self.lines]
+        counts = np.count_nonzero(self.values.codes >= 0, axis=1)[self.lines]
+        self.cold = counts == 0
         self.order = np.argsort(self.columns, kind="stable")
         columns, levels = self.columns[self.order], self.levels[self.order]
         self.starts = np.empty(len(levels), np.int64)
         self.starts[self.order] = pointers_of(levels)[:-1]
         base = np.log(shares.ravel()[ragged.entries(columns * np.int64(shares.shape[1]), levels)])
-        self.blank = Evidence(columns, levels, truth[self.order], base.astype(np.float32), base[:0])
+        truth, marks = truth[self.order], counts[self.order] < short
+        self.blank = Evidence(columns, levels, truth, marks, base.astype(np.float32), base[:0])
 
     def lifts(self, predict: Callable[[Array, int], Array], cells: Array) -> Array:
         """Return the lifts of `predict(places, width)` at the marked cells, and 0 at the rest."""
@@ -89,6 +93,15 @@ class Trials:
     monitor: Monitor
     stages: Stages
 
+    @cached_property
+    def short(self) -> int:
+        """The count of cells below which a row has clearly fewer than most."""
+        cells = self.data.cells
+        usual = np.median(np.diff(cells.by_row.pointers))
+        return int(
+            min(0.75 * usual, usual - 2.5 * np.sqrt(usual * (1 - usual / cells.shape[1]))) + 1
+        )
+
     def table(self, values: RowValues, frequencies: FrequencyModel) -> Table:
         """Return the rows as members learn from them."""
         if (rows := len(values.codes)) > _MOST_ROWS:
@@ -106,7 +119,7 @@ class Trials:
         """Fit without the marked cells the `wanted` learners, or all that show promise."""
         data, pool, stages, kept = self.data, self.pool, self.stages, self.data.select(~held)
         values, frequencies = RowValues.of(kept), FrequencyModel.fit(kept.cells)
-        asked = _Questions(data, held, values, frequencies.shares)
+        asked = _Questions(data, held, values, frequencies.shares, self.short)
         table = self.table(values, frequencies)
         del kept, values
         learners = [one for kind in MEMBERS for one in kind.learners(table, self.rng, pool)]

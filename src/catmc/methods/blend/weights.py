@@ -15,8 +15,9 @@ _LEAST = 0.04  # a member with less weight is not worth its time
 _USUAL_SUM = 0.8  # of the weights, in their prior
 _SHARED_PRECISION = 25.0  # of the prior on the weights that all columns share
 _COLUMN_PRECISION = 250.0  # of the prior on each column's departure from them
-_EVEN_GAIN = 0.01  # of the log loss: weights that gain less over equal ones need no more cells
-_TIE_EVIDENCE = 8.0  # nats that the correction of near-ties must gain
+_LEAST_SHORT = 0.05  # of the cells, from which short rows have weights of their own
+_EVEN_GAIN = 0.005  # of the log loss: weights that gain less over equal ones need no more cells
+_TIE_EVIDENCE = 5.0  # nats that the correction of near-ties must gain
 _TIE_PRECISION = 2.0
 
 
@@ -27,6 +28,7 @@ class Evidence:
     columns: Array  # (cells,) in rising order
     levels: Array  # (cells,)
     truth: Array  # (cells,)
+    short: Array  # (cells,) whether the row has few cells left
     base: Array  # (categories,) float32 log probabilities, which the lifts tilt
     lifts: Array  # (members, categories) float32
 
@@ -39,7 +41,8 @@ class Evidence:
         levels = self.levels[cells]
         own = ragged.entries(self.starts[cells], levels)
         lifts = self.lifts.take(own, axis=1)
-        return type(self)(self.columns[cells], levels, self.truth[cells], self.base[own], lifts)
+        columns, truth, short = self.columns[cells], self.truth[cells], self.short[cells]
+        return type(self)(columns, levels, truth, short, self.base[own], lifts)
 
     def of_members(self, members: Array) -> Self:
         return replace(self, lifts=self.lifts[members])
@@ -55,6 +58,13 @@ class Evidence:
         logs -= np.maximum.reduceat(logs, self.starts).repeat(self.levels)
         mass = np.exp(np.maximum(logs, LEAST_LOG) + self.base)
         return np.asarray(mass / np.add.reduceat(mass, self.starts).repeat(self.levels))
+
+    def blended(self, weights: Array) -> Array:
+        """Return the probabilities under the weights that `weigh` gives."""
+        usual = self.pooled(weights[0])
+        if np.array_equal(*weights):
+            return usual
+        return np.where(self.short.repeat(self.levels), self.pooled(weights[1]), usual)
 
     def losses(self, probabilities: Array) -> Array:
         return np.asarray(-np.log(probabilities[self.starts + self.truth] + 1e-30, dtype=float))
@@ -79,22 +89,22 @@ def shared_weights(evidence: Evidence, centre: Array | None = None) -> Array:
 
 
 def weigh(evidence: Evidence, filled: Array) -> Array:
-    """Return (columns, members) weights; 0 drops a member.
+    """Return (2, columns, members) weights, for usual rows and short ones; 0 drops a member.
 
     The columns that are not `filled` were tested on other kinds of hole, so they have no say in
     the others' weights. They keep a member of their own only if they hold many of the cells.
     """
-    result = np.zeros((len(filled), len(evidence.lifts)))
+    result = np.zeros((2, len(filled), len(evidence.lifts)))
     main = filled[evidence.columns]
     if main.all() or not main.any():
-        return _by_column(evidence, shared_weights(evidence), len(filled))
+        return _by_row(evidence, shared_weights(evidence), len(filled))
     own, rest = (evidence.take(np.flatnonzero(part)) for part in (main, ~main))
     shared = shared_weights(own)
-    result[filled] = _by_column(own, shared, len(filled))[filled]
+    result[:, filled] = _by_row(own, shared, len(filled))[:, filled]
     open_ = np.flatnonzero((shared > 0) | (main.mean() < 0.75) | (not shared.any()))
     rest = rest.of_members(open_)
     others = _by_column(rest, shared_weights(rest, shared[open_]), len(filled))
-    result[np.ix_(~filled, open_)] = others[~filled]
+    result[:, np.flatnonzero(~filled)[:, None], open_] = others[~filled]
     return result
 
 
@@ -111,16 +121,35 @@ def matter(evidence: Evidence) -> bool:
 
 
 def mend_ties(evidence: Evidence, probabilities: Array) -> tuple[Array | None, Array]:
-    """Return the weights of `tie_terms`, if they clearly help, and the probabilities with them."""
+    """Return the weights of `tie_terms`, if they clearly help, and the probabilities with them.
+
+    There is a line for usual rows, and one for short rows.
+    """
     logs = np.log(probabilities + np.float32(1e-30))
     below = logs - np.maximum.reduceat(logs, evidence.starts).repeat(evidence.levels)
     informed = np.logical_or.reduceat(evidence.lifts.any(axis=0), evidence.starts)
-    terms = replace(evidence, base=logs, lifts=tie_terms(below) * informed.repeat(evidence.levels))
-    found = _fit(terms, np.zeros((1, len(terms.lifts))), _TIE_PRECISION)
-    mended = terms.pooled(found)
-    if (terms.losses(probabilities) - terms.losses(mended)).sum() < _TIE_EVIDENCE:
-        return None, probabilities
-    return found[0], mended
+    terms = replace(evidence, base=logs, lifts=tie_terms(below))
+    ties, mended = np.zeros((2, len(terms.lifts))), probabilities.copy()
+    for line, kind in zip(ties, (~evidence.short, evidence.short), strict=True):
+        if (cells := informed & kind).any():
+            part, places = terms.take(np.flatnonzero(cells)), cells.repeat(evidence.levels)
+            found = _fit(part, line[None], _TIE_PRECISION)
+            after = part.pooled(found)
+            if (part.losses(probabilities[places]) - part.losses(after)).sum() > _TIE_EVIDENCE:
+                line[:], mended[places] = found[0], after
+    return ties if ties.any() else None, mended
+
+
+def _by_row(evidence: Evidence, shared: Array, count: int) -> Array:
+    """Return weights for usual rows and for short ones, in which other members may be best."""
+    if not (shared.any() and _LEAST_SHORT < evidence.short.mean() < 1 - _LEAST_SHORT):
+        return np.stack([_by_column(evidence, shared, count)] * 2)
+    used, found = np.flatnonzero(shared), []
+    for kind in (~evidence.short, evidence.short):
+        part, own = evidence.take(np.flatnonzero(kind)), shared.copy()
+        own[used] = _fit(part.of_members(used), shared[None, used], _SHARED_PRECISION)[0]
+        found.append(_by_column(part, own, count))
+    return np.stack(found)
 
 
 def _by_column(evidence: Evidence, shared: Array, count: int) -> Array:
