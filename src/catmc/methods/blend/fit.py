@@ -56,9 +56,8 @@ def solve(
         settings = replace(settings, link="cumulative")
     rng = np.random.default_rng(seed)
     fitted, held, rows = splitting.validation_folds(data, rng)
-    kept = stages if len(held) == 1 else Stages()  # a table small enough for folds takes a second
     positions = category_positions(fitted.cells)
-    trials = Trials(fitted, positions, settings, seed, rng, pool, monitor, kept)
+    trials = Trials(fitted, positions, settings, seed, rng, pool, monitor, stages)
     blend, report, trial = _solve(trials, held)
     if rows is not None:
         tested, columns, truth = trial.cells.triples()
@@ -78,14 +77,7 @@ def within_forms(solution: Solution, data: Dataset, pool: Pool) -> Solution:
 
 def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, ValidationPredictions]:
     data, stages = trials.data, trials.stages
-    folds: list[Fold] = []
-    for marked in held:
-        folds.append(trials.fold(marked, list(folds[0].learners) if folds else None))
-        places, numbers, evidence = _joined(folds)
-        if trials.monitor.stop or marked is held[-1]:
-            break
-        if np.count_nonzero(_filled(data)[evidence.columns]) >= _FEW_CELLS and not matter(evidence):
-            break
+    places, numbers, evidence, fold = _validate(trials, held)
     both = _weights(data, evidence)
     weights = both[0]
     ties, probabilities = mend_ties(evidence, evidence.blended(both))
@@ -96,8 +88,8 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
         numbers[order],
     )
 
-    factors, learners, firsts = folds[-1].factors, folds[-1].learners, folds[-1].members
-    del folds, evidence
+    factors, learners, firsts = fold.factors, fold.learners, fold.members
+    del fold, evidence
     used = np.count_nonzero(weights, axis=0) > 0
     used[0] |= data.row_features is not None or data.column_features is not None
     model, report = stages.stage(
@@ -124,6 +116,26 @@ def _solve(trials: Trials, held: list[Array]) -> tuple[Blend, FitReport, Validat
     blend = replace(blend, members=tuple(trials.pool.map(final, range(len(chosen)))))
     blend = replace(blend, ties=ties, short=trials.short)
     return with_forms(blend, Forms.find(blend.table.codes), data.holes, trials.pool), report, trial
+
+
+def _validate(trials: Trials, held: list[Array]) -> tuple[Array, Array, Evidence, Fold]:
+    """Fit as many folds as are needed. Return them `_joined`, and the first, to carry on from."""
+    first, filled = trials.fold(held[0], None), _filled(trials.data)
+    folds = [(first.places, first.evidence)]
+    places, numbers, evidence = _joined(folds)
+
+    def further(marked: Array, rng: np.random.Generator) -> tuple[Array, Evidence]:
+        fold = replace(trials, rng=rng, stages=Stages()).fold(marked, list(first.learners))
+        return fold.places, fold.evidence
+
+    for marked in held[1:]:
+        enough = np.count_nonzero(filled[evidence.columns]) >= _FEW_CELLS
+        if trials.monitor.stop or (enough and not matter(evidence)):
+            break
+        work = partial(further, marked, *trials.rng.spawn(1))
+        folds.append(trials.stages.stage(f"fold {len(folds)}", work))
+        places, numbers, evidence = _joined(folds)
+    return places, numbers, evidence, first
 
 
 def _filled(data: Dataset) -> Array:
@@ -157,14 +169,14 @@ def _blend(
     )
 
 
-def _joined(folds: list[Fold]) -> tuple[Array, Array, Evidence]:
+def _joined(folds: list[tuple[Array, Evidence]]) -> tuple[Array, Array, Evidence]:
     """Return the folds' cells, each once, with the fold that each is from, and the evidence."""
-    numbers = np.repeat(np.arange(len(folds)), [len(fold.places) for fold in folds])
+    numbers = np.repeat(np.arange(len(folds)), [len(own) for own, _ in folds])
     if len(folds) == 1:
-        return folds[0].places, numbers, folds[0].evidence
-    places = np.concatenate([fold.places for fold in folds])
+        return folds[0][0], numbers, folds[0][1]
+    places = np.concatenate([own for own, _ in folds])
     names = "columns", "levels", "truth", "short", "base", "lifts"
-    every = Evidence(*(np.hstack([getattr(f.evidence, name) for f in folds]) for name in names))
+    every = Evidence(*(np.hstack([getattr(one, name) for _, one in folds]) for name in names))
     firsts = np.unique(places, return_index=True)[1]
     firsts = firsts[np.argsort(every.columns[firsts], kind="stable")]
     return places[firsts], numbers[firsts], every.take(firsts)

@@ -49,4 +49,6 @@ def accumulate(array: Array, position: int, weight: Any, strip: Strip) -> None:
 @helper
 def inner(left: Strip, right: Strip) -> Any:
     """Return the dot product."""
-    return total(left[0] * right[0] + left[1] * right[1] + (left[2] * right[2] + left[3] * right[3]))
+    return total(
+        left[0] * right[0] + left[1] * right[1] + (left[2] * right[2] + left[3] * right[3])
+    )
