@@ -95,15 +95,20 @@ def updates(train, test):
 
 
 def large():
-    """Ten million clicks on 100,000 items in 200 genres, and lists for 5,000 of the users."""
+    """Ten million ratings on 100,000 items in 200 genres, and lists for 5,000 of the users."""
     rng, cells, rows, columns, genres = np.random.default_rng(0), 10_500_000, 200_000, 100_000, 200
     users = rng.integers(0, rows, cells, np.int32)
     genre = np.where(rng.random(cells) < 0.7, users % genres, rng.integers(0, genres, cells))
     items = (genre + genres * (columns // genres * rng.random(cells) ** 2).astype(int)).astype(
         np.int32
     )
-    model = fit(pd.DataFrame({"user": users, "item": items}), None)
-    del users, genre, items
+    scores = rng.normal(size=rows)[users] * rng.normal(size=columns)[items] + rng.normal(size=cells)
+    lines = pd.DataFrame(
+        {"user": users, "item": items, "rating": np.digitize(scores, [-2, -1, 0, 1])}
+    )
+    del users, genre, items, scores
+    model = fit(lines, duplicates="last")
+    del lines
     with timed():
         model.top(10, rows=[0])
     start = time.process_time()

@@ -25,6 +25,7 @@ _SLACK = 1e-4  # nats per cell that the objective may fall, since its quadrature
 _ALIVE = 1e-3  # score variance at which a direction counts towards the rank
 _SETTLED = 8e-3  # the gain below which the directions' strengths can be judged
 _SPARSE = 0.25  # the density below which the pattern of observed cells is informative
+_CELLS_PER_RUN = 12_000  # for each 16 of its directions; with fewer, their regression overfits
 
 MESSAGES = {
     "converged": "Converged: the objective no longer rises by the tolerance.",
@@ -89,7 +90,8 @@ class FactorFit:
         counts = layout.column_totals(census.categories)
         shape = census.rows, len(counts)
         sparse = counts.sum() < _SPARSE * shape[0] * shape[1]
-        directions = min(self.settings.directions, min(shape) // 64 * 16) if sparse else 0
+        runs = min(min(shape) // 64, max(1, int(counts.sum()) // _CELLS_PER_RUN))
+        directions = min(self.settings.directions, 16 * runs) if sparse else 0
         shards, features = Features.find(
             self.shards, census, counts, link, given, directions, self._rng(0)
         )

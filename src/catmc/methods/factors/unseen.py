@@ -20,7 +20,7 @@ from catmc.runtime.jit import Array
 
 _REGRESSION_STEPS = 16
 # What the model is worth beside a known row's or column's own histogram, in cells for each level.
-BESIDE_A_ROW, _BESIDE_A_COLUMN = 4.0, 12.0
+BESIDE_A_ROW, _BESIDE_A_COLUMN = 2.5, 12.0
 
 # The sums of weights and of their squares, then F'WF, F'WM, M'WM and the weighted second moments.
 WeightedSums = tuple[float, float, Array, Array, Array, Array]

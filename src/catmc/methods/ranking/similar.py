@@ -4,6 +4,7 @@ import numpy as np
 
 from catmc.errors import InputError
 from catmc.methods.base import Model
+from catmc.methods.blend.model import Blend
 from catmc.methods.factors.model import FactorModel
 from catmc.methods.ranking import best
 from catmc.methods.ranking.clicks import ClickModel
@@ -56,6 +57,8 @@ def nearest(
 def _tastes(model: Model, rows: int, values: Array, pool: Pool) -> Array:
     """Return vectors whose dot products are covariances, over rows, of the columns' scores."""
     layout = model.layout
+    if isinstance(model, Blend) and not rows:
+        model = model.factors or model
     width = len(layout.column_scale)
     if isinstance(model, FactorModel) and len(model.columns.factors.means) == width + 1:
         side = model.columns
