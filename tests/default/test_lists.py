@@ -90,6 +90,9 @@ def test_a_pattern_that_says_nothing_is_not_used():
     lists = model.top(1000, rows=[0], liked=1)
     counts = model.column_counts_[items(lists)]
     assert (np.diff(counts) <= 0).all()
+    twins = made.ratings().replace({"item": {1: 2}})
+    twins = pd.concat([twins, twins[twins.item == 0].assign(item=1)])
+    assert Completer().fit(clicks(twins)).similar([0], 1)["similar"].to_pylist() == [1]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from catmc.estimators.lists import (
     rows_named,
 )
 from catmc.estimators.updating import folded_in
+from catmc.methods.blend.model import Blend
 from catmc.methods.ranking import similar
 from catmc.options import whole_number
 from catmc.runtime.pool import Pool, open_pool
@@ -141,11 +142,12 @@ class Ranker(Fitted):
         n, state = whole_number("n", n, 1), self._fit
         ids, rows = state.columns.ids, state.store.settled
         asked, among = column_places(state, columns, "column"), candidate_marks(state, candidates)
+        model = rows.model
+        if isinstance(model, Blend) and not len(rows.ids):
+            model = model.factors or model
         with open_pool(self.n_jobs) as pool:
             picks = rows.picks.get(pool)
-            vectors = similar.embedding(
-                rows.model, len(rows.ids), picks, category_worth(state), pool
-            )
+            vectors = similar.embedding(model, len(rows.ids), picks, category_worth(state), pool)
             own, ranks, others, scores = similar.nearest(vectors, asked, among, n, pool)
         found = {"column": ids_at(ids, own), "rank": to_arrow(ranks)}
         return pa.table(found | {"similar": ids_at(ids, others), "score": to_arrow(scores)})

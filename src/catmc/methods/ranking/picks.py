@@ -100,6 +100,7 @@ class PickModel:
     inputs: Array  # (columns,) the weight of a row's cell in each column
     outputs: Array  # (columns,) the factor on each column's score
     popularity: Array  # (columns,) the share of rows that pick it
+    personal: bool = False  # whether the scores beat popularity; if not, it stands for them
 
     @classmethod
     def popular(cls, counts: Array, rows: int) -> Self:
@@ -134,19 +135,18 @@ class PickModel:
             left = counts - _counts(hidden, pool, width)
             vectors = rng.standard_normal((len(counts), size), np.float32)
             vectors, squares = subspace.iterate(reduced, _damped(left), vectors, _STEPS, 1e-8)
-            if settings := _choose(
-                _Spectrum(lanes.pad(vectors), squares, left), shown, hidden, pool
-            ):
+            settings = _choose(_Spectrum(lanes.pad(vectors), squares, left), shown, hidden, pool)
+            if settings or sample.layout.width == 1:  # for clicks, `similar` has nothing else
                 vectors, squares = subspace.iterate(whole, _damped(counts), vectors, _STEPS, 1e-8)
-                model = _Spectrum(lanes.pad(vectors), squares, counts).model(
-                    settings, model.popularity
-                )
+                spectrum = _Spectrum(lanes.pad(vectors), squares, counts)
+                model = spectrum.model(settings or Settings(), model.popularity)
+                model = replace(model, personal=settings is not None)
         return model if features is None else model._with_new_columns(counts, features)
 
     def scores(self, cells: Compressed) -> Array:
         """Return (rows, columns) numbers in proportion to each row's chances of picking each."""
         empty = np.diff(cells.pointers) == 0
-        if not len(self.gains):
+        if not self.personal:
             return np.tile(self.popularity, (len(empty), 1))
         scores = self.affinities(cells)
         np.maximum(scores, 0, out=scores)
@@ -170,9 +170,8 @@ class PickModel:
         gains = record.array("gains", np.float32, None)
         vectors = lanes.pad(record.array("vectors", np.float32, columns, len(gains)))
         names = "inputs", "outputs", "popularity"
-        return cls(
-            vectors, lanes.pad(gains), *(record.array(n, np.float32, columns) for n in names)
-        )
+        each = [record.array(name, np.float32, columns) for name in names]
+        return cls(vectors, lanes.pad(gains), each[0], each[1], each[2], bool(record["personal"]))
 
     def _with_new_columns(self, counts: Array, features: Array) -> Self:
         """Give each column that has features and no cells the scores of columns like it.

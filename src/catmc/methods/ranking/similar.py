@@ -4,7 +4,6 @@ import numpy as np
 
 from catmc.errors import InputError
 from catmc.methods.base import Model
-from catmc.methods.blend.model import Blend
 from catmc.methods.factors.model import FactorModel
 from catmc.methods.ranking import best
 from catmc.methods.ranking.clicks import ClickModel
@@ -57,8 +56,6 @@ def nearest(
 def _tastes(model: Model, rows: int, values: Array, pool: Pool) -> Array:
     """Return vectors whose dot products are covariances, over rows, of the columns' scores."""
     layout = model.layout
-    if isinstance(model, Blend) and not rows:
-        model = model.factors or model
     width = len(layout.column_scale)
     if isinstance(model, FactorModel) and len(model.columns.factors.means) == width + 1:
         side = model.columns
@@ -67,11 +64,16 @@ def _tastes(model: Model, rows: int, values: Array, pool: Pool) -> Array:
         )
     elif rows:
         some = np.linspace(0, rows - 1, min(rows, _PROFILE_ROWS)).astype(np.int32)
-        columns, worth = (
-            np.arange(width, dtype=np.int32),
-            np.nan_to_num(values[layout.column_scale]),
-        )
-        profiles = (model.probabilities(np.full(width, row), columns, pool) for row in some)
+        columns = np.arange(width, dtype=np.int32)
+        if len(layout.levels) == 1 and np.isnan(values[0, 0]):  # each label is a profile of its own
+            some = some[: -(-_PROFILE_ROWS // layout.width)]
+            lines = np.array(
+                [model.probabilities(0 * columns + row, columns, pool) for row in some]
+            )
+            vectors = np.hstack(list(lines - lines.mean(axis=0)))
+            return np.asarray(vectors - vectors.mean(axis=0))
+        worth = np.nan_to_num(values[layout.column_scale])
+        profiles = (model.probabilities(0 * columns + row, columns, pool) for row in some)
         vectors = np.array([np.einsum("ck,ck->c", one, worth) for one in profiles]).T
         vectors -= vectors.mean(axis=1, keepdims=True)
     else:
