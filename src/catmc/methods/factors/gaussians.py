@@ -58,8 +58,7 @@ class Gaussians(NamedTuple):
         result = self.zeros(len(extra), larger)
         result.means[:, :size], result.means[:, size:larger] = self.means[:, :size], extra
         result.moments[:, : packed_size(size)] = self.moments[:, : packed_size(size)]
-        if variance or extra.any():  # or else the new entries are zero already
-            _moments(result.means, size, larger, pack(variance * np.eye(larger)), result.moments)
+        _moments(result.means, size, larger, pack(variance * np.eye(larger)), result.moments)
         return result
 
 

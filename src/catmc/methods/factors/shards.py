@@ -187,7 +187,14 @@ def reset(shard: Shard, pool: Pool, side: ColumnSide) -> Shard:
 
 
 def widen(shard: Shard, pool: Pool, size: int, extra: int) -> Shard:
-    factors = shard.state.factors.widened(size, np.zeros((shard.cells.shape[0], extra)), 0.0)
+    """Give the rows more coordinates, which are zero. Packed moments only grow at the end."""
+    factors = Gaussians.zeros(shard.cells.shape[0], size + extra)
+
+    def copy(start: int, stop: int) -> None:
+        for new, old in zip(factors, shard.state.factors, strict=True):
+            new[start:stop, : old.shape[1]] = old[start:stop]
+
+    pool.blocks(copy, _edges(shard.cells.by_row))
     return replace(shard, state=shard.state._replace(factors=factors), probe=None)
 
 
