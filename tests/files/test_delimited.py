@@ -175,7 +175,7 @@ def test_round_trip(complete, monkeypatch, labels, delimiter, quoting, size, see
         ('a,b\n1,2\n"1,2\n2,1\n', "line 3.*never closed"),
         ("a,b\n1," + "x" * (limits.MAX_FIELD_BYTES + 1), "line 2.*limit"),
         ("a," * limits.MAX_COLUMNS + "a\n1\n", "1,000,001 columns"),
-        (b"a,b\nword\x81,1\n", "--encoding"),
+        (b"a,b\nword\x81,x\x98\n", "--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding utf-16-le"),
         (gzip.compress(b"a,b\n1,2\n")[:-6], "cut short"),
         (b"PK\x03\x04 nothing more", "damaged"),

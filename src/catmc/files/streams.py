@@ -19,12 +19,6 @@ from catmc.runtime.atomic import atomic_path, errors_naming, temporary_path
 STANDARD = "-"
 CONTROLS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"  # all but tabs and line breaks
 _ENCODINGS = ["utf_16", "cp1252", "cp1251", "cp932", "gb18030"]
-_BEYOND_ASCII = re.compile(rb"[\x80-\xff]+")
-# Such bytes in a Latin word, or alone: accents and signs of Western text.
-_WESTERN = re.compile(
-    rb"(?<=[A-Za-z]{2})[\x80-\xff]+|(?<![\x80-\xff])(?:[\x80-\x9f](?=[a-z]{2}|\d)|[\xa0-\xff]"
-    rb"(?![\x80-\xff]))"
-)
 
 
 def unpack(packed: IO[bytes], name: str) -> bytes:
@@ -66,13 +60,13 @@ def _is_utf8(content: bytes) -> bool:
 def _guess_encoding(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    # The library would take a few accents among codes for Cyrillic or Japanese.
-    sample = content[max(0, next(_BEYOND_ASCII.finditer(content)).start() - 2) :][: 1 << 20]
-    western = 2 * len(_WESTERN.findall(sample)) > len(_BEYOND_ASCII.findall(sample))
-    # No text is too untidy: a table of codes looks like noise to the library.
+    # No text is too untidy: a table of codes looks like noise to the library. Short pieces of
+    # one may hold no word at all, so it reads one long piece.
     best = from_bytes(
         content,
-        cp_isolation=_ENCODINGS[:2] if western else _ENCODINGS,
+        steps=1,
+        chunk_size=1 << 14,
+        cp_isolation=_ENCODINGS,
         threshold=1e9,
         preemptive_behaviour=False,
     ).best()
