@@ -12,9 +12,9 @@ _MAX_LEVELS = 5  # of an unordered column, whose shares are predictors
 
 
 def times_of(table: EncodedTable) -> Array | None:
-    """Return numbers that order the rows in time, if the schema names a time that is here."""
+    """Return numbers that order the rows in time, if the table has the schema's time and groups."""
     name = table.schema.time
-    if name is None or name is False:
+    if not _has(name) or (_has(table.schema.groups) and table.groups is None):
         return None
     place = table.places[list(table.schema.columns).index(name)]
     return None if place < 0 else time_numbers(name, table.columns[place], table.schema[name])
