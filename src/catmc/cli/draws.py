@@ -9,8 +9,10 @@ from catmc.errors import InputError
 from catmc.estimators.drawing import Sampler, imputation_by
 from catmc.estimators.imputation.run import draw_table
 from catmc.files import Document
+from catmc.files.pages import check_report_extra
 from catmc.files.stacking import save_stacked
 from catmc.inference.diagnostics import Diagnostics, listed
+from catmc.inference.report import write_report
 from catmc.schema import EncodedTable
 from catmc.schema.relations import with_relations
 
@@ -33,8 +35,6 @@ def write_draws(
     A `model` lends its rows and its seed.
     """
     if report is not None:
-        from catmc.inference.report import check_report_extra, write_report
-
         check_report_extra()
     shift = _read_shifts(table, shifts)
     if model is None:

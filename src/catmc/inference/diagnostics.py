@@ -254,7 +254,7 @@ class Diagnostics:
         if self.fitted_rows:
             sentences.append(f"The equations also used {_counted(self.fitted_rows, 'other row')}.")
         if self.tied:
-            sentences.append(f"Every data set keeps the relations that involve {listed(self.tied)}.")
+            sentences.append(f"Each data set keeps the relations that involve {listed(self.tied)}.")
         return sentences
 
 

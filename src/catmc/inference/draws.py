@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from catmc.inference.diagnostics import Diagnostics
+from catmc.inference.report import write_report
 
 
 class Draws(list[Any]):
@@ -58,6 +59,4 @@ class Draws(list[Any]):
         >>> import catmc
         >>> catmc.impute(catmc.datasets.house_votes().select(range(3)), 5).report("votes.html")
         """
-        from catmc.inference.report import write_report
-
         write_report(self.diagnostics, path, title)

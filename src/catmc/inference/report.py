@@ -1,61 +1,39 @@
 """A multiple imputation as one HTML page, with its pictures inside it and no script."""
 
-import base64
-import io
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from catmc.errors import require
+from catmc.files.pages import BLUE, ORANGE, data_url, page_style, render
 from catmc.inference.diagnostics import ColumnDraws, Diagnostics
 from catmc.runtime.atomic import atomic_path
-from catmc.version import __version__
 
-_BLUE, _ORANGE = "#1f6fb2", "#d9782d"
 _PANELS, _TRACED, _TRACED_CHAINS, _TABLE_LINES = 12, 6, 20, 300
 _MOST_COLUMNS, _MOST_CATEGORIES, _MOST_PATTERNS = 40, 10, 12
 _RARE = 5  # a category with fewer cells is not named, as it could point to a person
 _WIDTH = 8.6  # inches
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "catmc", "font.size": 9, "text.parse_math": False}
-
-
-def check_report_extra() -> None:
-    """Fail now, and not after the draws, if the page cannot be written."""
-    require("jinja2", "report")
-    require("matplotlib", "report")
 
 
 def write_report(found: Diagnostics, path: str | Path, title: str) -> None:
     """Write the page, whole or not at all. It shows no row's id or answers."""
-    jinja2, style = require("jinja2", "report"), require("matplotlib.style", "report")
     emptiest = sorted(found.columns.values(), key=lambda one: -one.share_missing)
     slowest = sorted((one for one in emptiest if one.traces.size), key=lambda one: -one.rhat)
     with atomic_path(path) as scratch:
-        with style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        with page_style(**{"text.parse_math": False}):
             pictures = {
                 "shares": _picture(_shares, emptiest[:_MOST_COLUMNS]),
                 "patterns": _picture(partial(_patterns, found=found), emptiest),
                 "traces": _picture(_traces, slowest[:_TRACED]),
                 "values": _picture(_values, emptiest[:_PANELS]),
             }
-        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        environment.filters |= {"label": lambda text: _short(text, 200), "text": _printable}
-        source = resources.files("catmc.inference").joinpath("report.html").read_text("utf-8")
-        page = environment.from_string(source).render(
-            title=title,
-            version=__version__,
-            found=found,
-            columns=emptiest[:_TABLE_LINES],
-            pictures=pictures,
-        )
-        scratch.write_text(page, "utf-8")
+        filters: dict[str, Any] = {"label": partial(_short, width=200), "text": _printable}
+        values = {"title": title, "found": found, "columns": emptiest[:_TABLE_LINES]}
+        scratch.write_text(render("catmc.inference", filters, pictures=pictures, **values), "utf-8")
 
 
 def _printable(value: Any) -> str:
@@ -70,22 +48,17 @@ def _short(value: Any, width: int = 28) -> str:
 def _picture(
     plot: Callable[[Any, Sequence[ColumnDraws]], None], columns: Sequence[ColumnDraws]
 ) -> str | None:
-    """Return an SVG for an img element, where it can neither run nor load anything."""
     if not columns:
         return None
-    figure, buffer = (
-        require("matplotlib.figure", "report").Figure(layout="constrained"),
-        io.BytesIO(),
-    )
+    figure = require("matplotlib.figure", "report").Figure(layout="constrained")
     plot(figure, columns)
-    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return data_url(figure)
 
 
 def _shares(figure: Any, columns: Sequence[ColumnDraws]) -> None:
     figure.set_size_inches(_WIDTH, 0.7 + 0.2 * len(columns))
     ax, places = figure.subplots(), range(len(columns))
-    ax.barh(places, [100 * one.share_missing for one in columns], color=_ORANGE)
+    ax.barh(places, [100 * one.share_missing for one in columns], color=ORANGE)
     ax.set_yticks(places, [_short(one.name, 44) for one in columns])
     ax.set(xlabel="missing (%)", ylim=(len(columns) - 0.4, -0.6))
 
@@ -95,7 +68,7 @@ def _patterns(figure: Any, columns: Sequence[ColumnDraws], found: Diagnostics) -
     figure.set_size_inches(min(_WIDTH, 3 + 0.4 * len(names)), 1.5 + 0.24 * len(patterns))
     ax = figure.subplots()
     grid = [[name in pattern.columns for name in names] for pattern in patterns]
-    colours = require("matplotlib.colors", "report").ListedColormap(["#dbe7f3", _ORANGE])
+    colours = require("matplotlib.colors", "report").ListedColormap(["#dbe7f3", ORANGE])
     ax.pcolormesh(grid, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1)
     ax.set_xticks(np.arange(len(names)) + 0.5, map(_short, names), rotation=90)
     ax.set_yticks(np.arange(len(patterns)) + 0.5, [f"{one.rows:,}" for one in patterns])
@@ -124,7 +97,7 @@ def _values(figure: Any, columns: Sequence[ColumnDraws]) -> None:
         (_quantiles if one.labels is None else _categories)(ax, one)
         ax.set_title(_short(one.name), size=9)
     line = require("matplotlib.lines", "report").Line2D
-    keys = [line([], [], color=colour, linewidth=3) for colour in (_BLUE, _ORANGE)]
+    keys = [line([], [], color=colour, linewidth=3) for colour in (BLUE, ORANGE)]
     figure.legend(
         keys, ["observed", "each draw"], loc="outside upper center", ncols=2, frameon=False
     )
@@ -132,8 +105,8 @@ def _values(figure: Any, columns: Sequence[ColumnDraws]) -> None:
 
 def _quantiles(ax: Any, one: ColumnDraws) -> None:
     shares = np.linspace(1, 99, len(one.observed_shape))
-    ax.plot(one.drawn_shape.T, shares, color=_ORANGE, linewidth=0.6, alpha=0.5)
-    ax.plot(one.observed_shape, shares, color=_BLUE, linewidth=2)
+    ax.plot(one.drawn_shape.T, shares, color=ORANGE, linewidth=0.6, alpha=0.5)
+    ax.plot(one.observed_shape, shares, color=BLUE, linewidth=2)
     ax.set_ylabel("at or below (%)")
 
 
@@ -146,7 +119,7 @@ def _categories(ax: Any, one: ColumnDraws) -> None:
     if (rest := 100 - shown.sum(axis=1)).max() > 1e-6:
         labels, shown = [*labels, "(the rest)"], np.column_stack([shown, rest])
     places = np.arange(len(labels))
-    ax.barh(places, shown[0], color=_BLUE, alpha=0.75)
-    ax.plot(shown[1:].T, places, "|", color=_ORANGE, markersize=9)
+    ax.barh(places, shown[0], color=BLUE, alpha=0.75)
+    ax.plot(shown[1:].T, places, "|", color=ORANGE, markersize=9)
     ax.set_yticks(places, labels)
     ax.set(xlabel="share (%)", ylim=(len(labels) - 0.4, -0.6))
