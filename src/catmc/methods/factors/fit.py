@@ -103,7 +103,9 @@ class FactorFit:
 
     def trial(self) -> Array:
         """Fit roughly, and return the held-out cells' probabilities."""
-        self._run(4 * self.settings.tol, 0.0, 0.7)
+        # With so few held out, `finish` carries on almost as if there had been no break.
+        few = 200 * self.census.held.sum() < self.cells
+        self._run((16 if few else 4) * self.settings.tol, 0.0, 0.7)
         return np.vstack(self.state.shards.summed(steps.predict_held, self.state.side))
 
     def trial_model(self) -> FactorModel:

@@ -49,8 +49,9 @@ class RatingModel(FactorModel):
     def probabilities_at(
         self, rows: Array, columns: Array, times: Array | None, pool: Pool
     ) -> Array:
-        known = self._has_cells[rows]
-        if known.all():
+        if (self._all_have_cells and rows.min(initial=0) >= 0) or (
+            known := self._has_cells[rows]
+        ).all():
             return self._of_known_rows(rows, columns, times, pool)
         result = np.empty((len(rows), self.layout.width))
         result[~known] = self._of_new_rows(rows[~known], columns[~known], pool)
@@ -126,12 +127,17 @@ class RatingModel(FactorModel):
         """One mark for each row, and a last one for the unseen row."""
         return np.append(np.diff(self.data.cells.by_row.pointers) > 0, False)
 
+    @cached_property
+    def _all_have_cells(self) -> bool:
+        return bool(self._has_cells[:-1].all())
+
     def _predict(self, state: RowState, rows: Array, columns: Array, pool: Pool) -> Array:
         return predict(self.columns, state, rows, columns, self.layout.width, pool)
 
     def _of_known_rows(self, rows: Array, columns: Array, times: Array | None, pool: Pool) -> Array:
         result = self._predict(self.rows, rows, columns, pool)
-        if (new := self.empty_columns[columns]).any():
+        empty = self.empty_columns
+        if len(new := np.flatnonzero(empty[columns] if empty[:-1].any() else columns < 0)):
             own, which = np.unique(rows[new], return_inverse=True)
             owners, _, categories = self.data.cells.take_rows(own).triples()
             width = self.layout.width
