@@ -39,6 +39,7 @@ from catmc.runtime.record import Fields, Record
 
 _GROUP = 16  # cells of a row that go through each stage together, so that their work overlaps
 _RATE = 0.015
+_WIDE = 100  # columns, beyond which the rate falls, since a step moves the row's sum further
 _DECAY = 7.0  # the precision of the Gaussian prior on each factor weight
 _DIRECT_DECAY = 2.0  # relative to that
 _DROP = 0.2  # the share of a row's cells hidden from the others in training
@@ -240,13 +241,14 @@ class NetworkLearner(Learner):
         epochs = int(np.clip(_VISITS / max(visits, 1), 4, _MOST_EPOCHS))
         batch = int(np.clip(rows // 40, 16, 128))
         weights, decay = self._view(0), _DECAY * batch / rows
+        rate = _RATE * float(np.clip((_WIDE / table.codes.shape[1]) ** 0.35, 0.6, 1))
         for epoch in range(epochs - round(share * epochs), epochs):
             targets = table.codes[self.rng.permutation(rows)]
             shown = self.rng.integers(256, size=targets.shape, dtype=np.uint8) >= int(256 * _DROP)
             self.steps = _epoch(
                 weights, self._view(1), self.arrays, np.where(shown, targets, np.int16(-1)),
                 targets, table.layout.starts, weights.scratch(table.layout.width), batch,
-                self.steps, _RATE * min(1.0, 2 * (1 - epoch / epochs)), decay,
+                self.steps, rate * min(1.0, 2 * (1 - epoch / epochs)), decay,
             )  # fmt: skip
             if table.stopped():
                 break
