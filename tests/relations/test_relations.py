@@ -228,3 +228,57 @@ def test_none_is_found_in_tables_that_have_none():
         if names := found_in(table, {"columns": {}, "groups": "person_id" if grouped else False}):
             found[seed] = names
     assert not found
+
+
+def harder_tables():
+    rng, items = np.random.default_rng(1), made.survey(400, 9, 3)
+    few, total = items.iloc[:, :3], items.sum(axis=1)
+    ranks = pd.DataFrame(
+        1 + np.argsort(rng.random((400, 6)) + np.arange(6) / 8).argsort()
+    ).add_prefix("film ")
+    yield few.join(ranks), lambda t: t.filter(like="film").nunique(axis=1) == 6
+    yield (
+        items.assign(average=(items.iloc[:, :7].mean(axis=1)).round(2)),
+        lambda t: (t.average - t.iloc[:, :7].mean(axis=1)).abs() < 0.0051,
+    )
+    yield (
+        items.assign(total=total, high=np.where(total >= 30, "yes", "no")),
+        lambda t: (t.total == t.iloc[:, :9].sum(axis=1)) & ((t.total >= 30) == (t.high == "yes")),
+    )
+    parts = {"a": items.iloc[:, :4].sum(axis=1), "b": items.iloc[:, 4:].sum(axis=1)}
+    yield (
+        items.assign(**parts, both=total),
+        lambda t: (t.a == t.iloc[:, :4].sum(axis=1)) & (t.both == t.a + t.b),
+    )
+    costs = pd.DataFrame(
+        np.exp(rng.normal(7, 1, (400, 3))).round(2), columns=["rent", "food", "rest"]
+    )
+    yield (
+        costs.assign(spent=costs.sum(axis=1).round(2)),
+        lambda t: np.isclose(t.spent, t.rent + t.food + t.rest) & (t.min(axis=1) > 0),
+    )
+    job = pd.Series(rng.choice(list("abcde"), 400, p=[0.4, 0.3, 0.15, 0.1, 0.05]), name="job")
+    dummies = pd.get_dummies(job, prefix="job", dtype=int)
+    yield few.join(dummies.iloc[:, 1:]), lambda t: t.filter(like="job_").sum(axis=1) <= 1
+    yield (
+        few.join([job, dummies]),
+        lambda t: (pd.get_dummies(t.job, prefix="job") == t[dummies.columns]).all(axis=1),
+    )
+    ever = items.q0 > 3
+    habit = {
+        "smoked": (["current", "former"], "never"),
+        "daily": (["1-9", "10-19", "20-29"], "none"),
+    }
+    yield (
+        few.assign(
+            **{k: np.where(ever, rng.choice(yes, 400), no) for k, (yes, no) in habit.items()}
+        ),
+        lambda t: (t.smoked == "never") == (t.daily == "none"),
+    )
+
+
+@pytest.mark.parametrize(("whole", "holds"), list(harder_tables()))
+def test_harder_ties_are_kept(whole, holds):
+    filled = catmc.complete(made.holed(whole, 0.15), quick=True, n_jobs=1)
+    assert filled.notna().all(axis=None)
+    assert holds(filled).all()

@@ -11,7 +11,7 @@ from catmc.cli.source import Data
 from catmc.data.vocabulary import as_ids
 from catmc.errors import InputError
 from catmc.estimators.base import BaseCompleter
-from catmc.estimators.tables import Completion, Fills, NumberFills
+from catmc.estimators.fills import Completion, Fills, NumberFills
 from catmc.files import Document, limits, listings, save_document
 from catmc.files.long import LongData
 from catmc.files.stacking import save_with_lines

@@ -91,6 +91,35 @@ class AtMost(Relation):
 
 
 @dataclass(frozen=True, eq=False)
+class Implies(Relation):
+    """One answer of the second member fixes the first: who never smoked smokes none a day."""
+
+    when: float
+    then: float
+    only: bool  # whether the first member has that value after no other answer
+
+    def violated(self, values: Values) -> Array:
+        value, answer = (values[one] for one in self.members)
+        fixed, given = value == self.then, answer == self.when
+        broken = (given & ~fixed) | (fixed & ~given & self.only)
+        return np.asarray(broken & np.isfinite(value + answer + self.when + self.then))
+
+    def deduce(self, values: Values) -> Iterator[tuple[int, Array, Array]]:
+        rows = np.flatnonzero(values[self.members[1]] == self.when)
+        yield self.members[0], rows, np.full(len(rows), self.then)
+        yield from super().deduce(values)
+
+    def describe(self) -> str:
+        own, other = (self.variables[one] for one in self.members)
+        if np.isnan(self.when + self.then):
+            return f"{own.name} depends on an answer of {other.name} that does not occur"
+        when = (
+            f"{'just when' if self.only else 'whenever'} {other.name} is {other.label(self.when)}"
+        )
+        return f"{own.name} is {own.label(self.then)} {when}"
+
+
+@dataclass(frozen=True, eq=False)
 class Constant(Relation):
     """One member has one value in all the rows of a group. That is kept by `Ties`."""
 

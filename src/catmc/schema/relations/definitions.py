@@ -108,11 +108,7 @@ class Formula(Definition):
             broken |= np.isfinite(exact) & np.isnan(self.variables[self.derived].value(exact))
         if self.linear is None:
             return np.asarray(broken)
-        low = high = np.asarray(self.linear[0])
-        for source, slope in self.linear[1].items():
-            ends, term = slope * np.array(self.variables[source].span[:2]), slope * amounts[source]
-            low = low + np.where(np.isnan(term), ends.min(), term)
-            high = high + np.where(np.isnan(term), ends.max(), term)
+        low, high = self._reach(amounts)
         return np.asarray(broken | (given < low - self.tolerance) | (given > high + self.tolerance))
 
     def invert(self, values: Values) -> Iterator[tuple[int, Array, Array]]:
@@ -150,6 +146,12 @@ class Formula(Definition):
         own = values[variable]
         if variable == self.derived:
             return own
+        if self.linear is not None:  # leave the other unknown terms room within their ranges
+            amounts = self.amounts(values) | {variable: np.zeros(len(own))}
+            ends = (amounts[self.derived] - np.array(self._reach(amounts))) / self.linear[1][
+                variable
+            ]
+            return np.asarray(np.fmin(np.fmax(own, ends.min(axis=0)), ends.max(axis=0)))
         roots = self._roots(variable, values)
         best = roots[
             np.arange(len(own)),
@@ -159,6 +161,16 @@ class Formula(Definition):
 
     def describe(self) -> str:
         return f"{self.variables[self.derived].name} = {self.text}"
+
+    def _reach(self, amounts: Values) -> tuple[Array, Array]:
+        """Return the least and the most of a linear formula, over its unknown terms' ranges."""
+        assert self.linear is not None
+        low = high = np.asarray(self.linear[0])
+        for source, slope in self.linear[1].items():
+            ends, term = slope * np.array(self.variables[source].span[:2]), slope * amounts[source]
+            low = low + np.where(np.isnan(term), ends.min(), term)
+            high = high + np.where(np.isnan(term), ends.max(), term)
+        return low, high
 
     def _roots(self, source: int, values: Values) -> Array:
         """Return (rows, 2) the lowest and any other value of a numeric source that satisfies it."""

@@ -9,7 +9,7 @@ import numpy as np
 from catmc.errors import InputError
 from catmc.schema import gates
 from catmc.schema.relations.base import Relation
-from catmc.schema.relations.constraints import AtMost, Constant, Gate, OneHot, Ranking
+from catmc.schema.relations.constraints import AtMost, Constant, Gate, Implies, OneHot, Ranking
 from catmc.schema.relations.definitions import Bands, Formula, Recode
 from catmc.schema.relations.expressions import Expression
 from catmc.schema.relations.variables import Variable
@@ -21,6 +21,7 @@ _KEYS = {
     "recode": ("column", "of", "values"),
     "bands": ("column", "of", "cuts", "values"),
     "at-most": ("column", "of", "strict"),
+    "implies": ("column", "of", "when", "then", "only"),
     "constant": ("column",),
     "one-hot": ("columns",),
     "at-most-one": ("columns",),
@@ -111,6 +112,9 @@ def entry_of(relation: Relation) -> dict[str, Any]:
             }
         case AtMost(strict=strict):
             return {"kind": "at-most", **pair, "strict": strict}
+        case Implies(when=when, then=then, only=only):
+            labels = {"when": last.label(when), "then": first.label(then)}
+            return {"kind": "implies", **pair, **labels, "only": only}
         case OneHot(exhaustive=exhaustive):
             return {"kind": "one-hot" if exhaustive else "at-most-one", "columns": names}
         case Ranking():
@@ -161,6 +165,10 @@ def _relation(
         case "at-most":
             need(all(one.is_quantity for one in own), "two columns of numbers")
             return AtMost(variables, members, bool(entry.get("strict")))
+        case "implies":
+            need("when" in entry and "then" in entry, "an answer in `when`, and a value in `then`")
+            when, then = own[1].parse(entry["when"]), own[0].parse(entry["then"])
+            return Implies(variables, members, when, then, bool(entry.get("only")))
         case "constant":
             need(
                 schema.groups is not None and schema.groups is not False,

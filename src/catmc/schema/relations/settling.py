@@ -10,7 +10,7 @@ import numpy as np
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema.relations.base import Belief, Context, Definition, Relation, listed
-from catmc.schema.relations.constraints import Constant, Gate, commonest_in_group
+from catmc.schema.relations.constraints import Constant, Gate, Implies, commonest_in_group
 from catmc.schema.relations.definitions import Formula
 from catmc.schema.relations.variables import NOT_ASKED, Values
 
@@ -51,10 +51,11 @@ class Component:
             raise InputError(
                 f"In the schema, {names} would each be computed from itself. Drop one formula."
             ) from None
-        for gate in (one for one in self.relations if isinstance(one, Gate)):
-            for follow_up in gate.members[1:]:
-                if follow_up not in _ancestors(before, gate.members[0]):
-                    before[follow_up].add(gate.members[0])
+        for one in self.relations:
+            asked_first = one.members[::-1] if isinstance(one, Implies) else one.members
+            for follow_up in asked_first[1:] if isinstance(one, Gate | Implies) else ():
+                if follow_up not in _ancestors(before, asked_first[0]):
+                    before[follow_up].add(asked_first[0])
                     order = []
         return order or list(TopologicalSorter(before).static_order())
 

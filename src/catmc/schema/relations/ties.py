@@ -14,7 +14,7 @@ from catmc.runtime.record import Fields, Record
 from catmc.schema.decoding import CellStatus
 from catmc.schema.encoded import EncodedTable
 from catmc.schema.relations.base import Belief, Definition, Relation
-from catmc.schema.relations.constraints import AtMost, Constant, Gate, commonest_in_group
+from catmc.schema.relations.constraints import AtMost, Constant, Gate, Implies, commonest_in_group
 from catmc.schema.relations.definitions import Formula
 from catmc.schema.relations.entries import relations_of
 from catmc.schema.relations.settling import (
@@ -145,7 +145,7 @@ class Ties:
         telling = [
             one
             for one in self.relations
-            if not isinstance(one, AtMost | Gate) and one.members[0] not in self.computed
+            if not isinstance(one, AtMost | Gate | Implies) and one.members[0] not in self.computed
         ]
         for component in components(telling):
             numbers[component.order] = component.order[0]

@@ -19,9 +19,10 @@ from catmc.schema.relations.search.bounds import find_bounds, find_constants
 from catmc.schema.relations.search.evidence import Sample
 from catmc.schema.relations.search.formulas import find_formulas
 from catmc.schema.relations.search.functions import find_functions, learn_function
+from catmc.schema.relations.search.implications import find_implications
 from catmc.schema.relations.ties import FreeTable
 from catmc.schema.relations.variables import Variable, values_of, variables_of
-from catmc.schema.spec import Schema
+from catmc.schema.spec import ColumnSchema, Schema
 
 _MOST_ROWS = 5000
 _WINDOW, _STRIDE = 2000, 1800  # columns searched together, so that time grows with the width
@@ -58,10 +59,27 @@ def with_relations(table: EncodedTable) -> EncodedTable:
         and all(isinstance(label, int | float) for label in spec.categories or ())
         and not found.is_source_of_recode(name)
     }
+    changed = totals | dict(_with_every_rank(specs, found.entries))
     schema = replace(
-        schema, columns=specs | totals, relations=tuple(found.entries), find_relations=False
+        schema, columns=specs | changed, relations=tuple(found.entries), find_relations=False
     )
-    return reread_table(table.frame, schema) if totals else replace(table, schema=schema)
+    return reread_table(table.frame, schema) if changed else replace(table, schema=schema)
+
+
+def _with_every_rank(
+    specs: dict[Any, ColumnSchema], entries: Sequence[Any]
+) -> Iterator[tuple[Any, ColumnSchema]]:
+    """Yield the columns of rankings that lack a label of the others: it may be the one left."""
+    names = {str(name): name for name in specs}
+    for entry in entries:
+        if entry.get("kind") == "ranking" and not entry.get("off"):
+            own = {names[str(name)]: specs[names[str(name)]] for name in entry["columns"]}
+            every = tuple(dict.fromkeys(one for s in own.values() for one in s.categories or ()))
+            if not any(isinstance(label, str) for label in every):
+                every = tuple(sorted(every))
+            for name, spec in own.items():
+                if len(spec.categories or ()) < len(every) and not spec.declared:
+                    yield name, replace(spec, categories=every)
 
 
 class _Found:
@@ -95,6 +113,7 @@ class _Found:
         others = [
             *find_one_hot(sample),
             *find_rankings(sample),
+            *find_implications(sample),
             *find_bounds(sample, set(self.sources)),
         ]
         for relation in others + ([] if groups is None else list(find_constants(sample, groups))):

@@ -49,19 +49,17 @@ def find_one_hot(sample: Sample) -> Iterator[Relation]:
                 return OneHot(sample.variables, tuple(sample.members[k] for k in part), True)
         # At most one: dummies without their reference, which only their names can vouch for.
         names = [str(sample.variable(k).name) for k in run]
-        if (stem := _stem(names)) and not any(
-            name[len(stem) :].isdecimal() for name in names if len(run) < 4
-        ):
-            rows, clashes = (
-                int((on[run] | off[run]).all(axis=0).sum()),
-                int((on[run].sum(axis=0) > 1).sum()),
+        stem, seen = _stem(names), on[run] | off[run]
+        numbered = any(name[len(stem) :].isdecimal() for name in names)
+        if stem and not (numbered and len(run) < 4):
+            # One common column can oppose all the others, so among numbered ones it proves nothing.
+            counted = np.argsort(shares)[: len(run) - numbered]
+            by_chance = sum(
+                shares[a] * shares[b] * (seen[a] & seen[b]).sum()
+                for a, b in combinations(counted, 2)
             )
-            expected = (
-                _RIVAL_SHARE
-                * rows
-                * sum(a * b for a, b in combinations(np.sort(shares)[: max(2, len(run) - 1)], 2))
-            )
-            if evidence.convincing(clashes, rows, expected):
+            clashes = int((on[run].sum(axis=0) > 1).sum())
+            if evidence.convincing(clashes, on.shape[1], _RIVAL_SHARE * by_chance):
                 return OneHot(sample.variables, tuple(sample.members[k] for k in run), False)
         return None
 

@@ -5,6 +5,8 @@ always. So a rule must have far fewer exceptions than columns with a latent corr
 """
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -67,6 +69,24 @@ class Sample:
         """(quantities, rows) their numbers."""
         lines = [self.variable(k).amount(self.values[k]) for k in self.quantities]
         return np.array(lines).reshape(len(lines), self.values.shape[1])
+
+    def akin(self, place: int) -> Array:
+        """Mark the members whose name or blanks suggest that they come from this one."""
+        marks = self.blank_twins(place)
+        marks[self._namesakes.get(str(self.variable(place).name).casefold(), [])] = True
+        return marks
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[int]]:
+        """The members by the beginnings and ends of their names: "job" for "job_clerk"."""
+        found = defaultdict(list)
+        for place in range(len(self.members)):
+            name = str(self.variable(place).name).casefold()
+            for gap in re.finditer(r"[\W_]+|(?<=\d)(?=[a-z])", name):
+                for part in (name[: gap.start()], name[gap.end() :]):
+                    if not part.isdecimal():
+                        found[part].append(place)
+        return found
 
     def blank_twins(self, place: int) -> Array:
         """Mark the members that are blank in just this one's rows, unless most members are."""

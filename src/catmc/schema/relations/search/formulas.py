@@ -124,6 +124,11 @@ def _of_several(
 ) -> tuple[list[int], str] | None:
     whole = np.logical_and.accumulate(np.isfinite(amounts[[target, *terms]])).sum(axis=1)[1:]
     terms = terms[: int((whole >= np.arange(len(terms)) + 1 + _SPARE_ROWS).sum())]
+    if len(terms) > 2:  # a subtotal beside all its items would make the coefficients arbitrary
+        lines = amounts[terms][:, np.isfinite(amounts[terms]).all(axis=0)][:, :_FIT_ROWS]
+        lines = lines - lines.mean(axis=1, keepdims=True)
+        new = np.abs(np.diag(np.linalg.qr(lines.T, "r"))) > 1e-6 * np.linalg.norm(lines, axis=1)
+        terms = np.array(terms)[new].tolist()
     if (
         len(terms) < 2
         or (rough := _regression(amounts[terms], amounts[target], own[target])) is None

@@ -41,7 +41,7 @@ def find_functions(sample: Sample) -> Iterator[tuple[int, int]]:
         # Where many columns nearly agree, as neighbouring genetic markers do, some agree by chance.
         beyond_doubt = not one.exceptions and one.expected > _BEYOND_DOUBT
         continuum = len(misses) > _MANY_MISSES or (near[one.derived] > 1 and not beyond_doubt)
-        sign = bool(sample.blank_twins(one.source)[one.derived])
+        sign = bool(sample.akin(one.source)[one.derived])
         crowd = near[one.derived] + len(misses) / len(sample.members)
         nats = evidence.TELLING_SIGN * sign - math.log(1 + crowd)
         if sample.variable(one.source).labels is None:
@@ -65,6 +65,17 @@ def learn_function(
     )
     table, pairs = np.full(len(labels), np.nan), pairs[np.argsort(counts, kind="stable")]
     table[pairs // len(results)] = results[pairs % len(results)]
+    # Runs of many ordered numbers are bands, which also place the numbers that no row shows.
+    amounts, known = variables[members[1]].amounts, table[np.isfinite(table)]
+    runs = np.count_nonzero(np.diff(known)) + 1
+    if (
+        amounts is not None
+        and (np.diff(amounts) > 0).all()
+        and 1 < runs == len(set(known)) < len(known) / 2
+        and len(known) > 7
+    ):
+        order, cuts = _bands(codes, amounts[source[both].astype(np.intp)])
+        return Bands(variables, members, cuts, results[order])
     return Recode(variables, members, table)
 
 
@@ -82,7 +93,7 @@ def _candidates(sample: Sample) -> tuple[list[Candidate], list[Candidate]]:
     for source in np.flatnonzero(distinct > 1).tolist():
         least = -math.log(evidence.FALSE_ALARM) if categorical[source] else 1
         least = least if len(misses) <= _MANY_MISSES else np.inf
-        wanted = expected > np.where(sample.blank_twins(source), 2, least)
+        wanted = expected > np.where(sample.akin(source), 2, least)
         wanted &= distinct <= distinct[source] + categorical[source]
         if not categorical[source]:
             wanted &= categorical & (distinct <= _MOST_BANDS)
