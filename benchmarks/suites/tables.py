@@ -1,7 +1,11 @@
 """The default method on the reference tables, beside the strongest peer on each."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
 from benchmarks import tables
 from benchmarks.harness import print_table
@@ -11,11 +15,14 @@ from benchmarks.scoring import score
 LOGISTIC = {"bfi": 0.03, "spi": 0.01, "ability": 0.1, "bcw": 0.1, "derm": 0.03, "mushroom": 10}
 LOGISTIC |= {"senate": 0.03}
 FIGURES = ("log_loss", "accuracy", "calibration", "coverage", "set_size")
+PICTURE = Path("docs/images/tables.png")
+PICTURED = ("bfi", "ability", "votes", "bcw", "derm", "soybean", "income", "mushroom")
 
 
 def run(bench):
     totals = {"boosting": [], "boosting, without spi": [], "missForest": []}
     best = [["", "log loss", "strongest peer", "its log loss", "its time ratio"]]
+    finished = {}
     for name in filter(bench.wants, tables.NAMES):
         if folder := bench.find(f"tables/{name}"):
             results = contest(bench, name, folder)
@@ -26,6 +33,7 @@ def run(bench):
                 if result.name == "boosting" and name != "spi":
                     totals["boosting, without spi"].append(pair)
             best += strongest(name, results)
+            finished[name] = {result.name: result for result in filter(None, results)}
         else:
             print(f"Skipped {name}: it needs --data")
     rows = [["", "tables finished", "total time ratio", "least time ratio"]]
@@ -36,6 +44,35 @@ def run(bench):
             rows.append([peer, str(len(pairs)), *(f"{ratio:.1f}" for ratio in ratios)])
     print_table("All tables", rows)
     print_table("The peer with the least log loss on each table", best)
+    if all({"catmc", "boosting"} <= set(finished.get(name, ())) for name in PICTURED):
+        draw({name: finished[name] for name in PICTURED})
+
+
+def draw(finished):
+    """Each peer's time and log loss beside catmc's, on the tables that all of them finish."""
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    losses, times = figure.subplots(1, 2, sharey=True)
+    styles = {"boosting": "C1o", "logistic": "C2s", "missForest": "C4^"}
+    for peer, style in styles.items():
+        pairs = {name: (run[peer], run["catmc"]) for name, run in finished.items() if peer in run}
+        ratios = [theirs["seconds"] / ours["seconds"] for theirs, ours in pairs.values()]
+        times.plot(ratios, list(pairs), style, label=peer)
+        if peer != "missForest":  # it gives no probabilities
+            gaps = [theirs["log_loss"] / ours["log_loss"] - 1 for theirs, ours in pairs.values()]
+            losses.plot(gaps, list(pairs), style)
+    losses.axvline(0, color="C0")
+    times.axvline(1, color="C0", label="catmc")
+    losses.set(xlabel="test log loss above catmc's")
+    losses.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    losses.invert_yaxis()
+    times.set(xlabel="time, as a multiple of catmc's", xscale="log")
+    times.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    times.xaxis.set_minor_formatter(NullFormatter())
+    for axes in losses, times:
+        axes.grid(axis="y", color="0.9")
+    figure.legend(loc="outside right upper", frameon=False)
+    figure.savefig(PICTURE, dpi=90, metadata={"Software": None})
+    print(f"\nDrew {PICTURE}")
 
 
 def strongest(name, results):

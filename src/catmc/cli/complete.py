@@ -33,7 +33,7 @@ def complete(
     ] = 0.0,
     draws: Annotated[
         int | None,
-        Option(min=1, metavar="M", help="Write M imputations, stacked for R's mice::as.mids."),
+        Option(min=1, metavar="M", help="Write M imputations, stacked for R, SPSS, Stata or SAS."),
     ] = None,
     term: Annotated[
         list[str] | None,

@@ -44,7 +44,7 @@ Header = Annotated[
     Option("--header/--no-header", help="Whether a row names the columns. By default, detected."),
 ]
 Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="If it is not UTF-8, UTF-16 or Windows-1252.")
+    str | None, Option(metavar="NAME", help="Such as cp1252. By default, detected.")
 ]
 Seed = Annotated[int, Option(min=0, metavar="N", help="Seed for all random choices.")]
 Threads = Annotated[

@@ -49,7 +49,8 @@ class Source:
         str,
         Argument(
             metavar="FILE",
-            help="CSV, TSV, Excel, SPSS, Stata, Parquet or Matrix Market; - for standard input.",
+            help="CSV, TSV, Excel, ODS, SPSS, Stata, SAS, Parquet or Matrix Market; "
+            "- for standard input.",
         ),
     ]
     long: Annotated[
