@@ -43,7 +43,8 @@ def test_the_printed_option_fills_the_cells(read_file, holes, cells):
 def test_a_guess_is_not_blamed_on_the_user(survey, read_file):
     table = survey.assign(ward_id=[11, 12, None] * 100)
     assert re.search("named as an id: ward_id\n.*fill = true", told(read_file(table)))
-    assert "set not to be filled: ward_id" in told(read_file(table, {"ward_id": {"fill": False}}))
+    stated = read_file(table, {"ward_id": {"fill": False}})
+    assert "by the schema or the model: ward_id" in told(stated)
 
 
 def test_markers_are_named_and_lists_are_capped(read_file):

@@ -69,7 +69,7 @@ def accounts(reading: EncodedTable) -> Iterator[Account]:
 def blank_reason(spec: ColumnSchema) -> str:
     """Return the reason why the blanks of a column that is not filled stay."""
     if spec.is_category or spec.kind == "numeric":
-        return spec.why.get("fill", "column set not to be filled")
+        return spec.why.get("fill", "not filled, by the schema or the model")
     return _BLANK_IN.get(spec.kind or "", f"missing in {spec.kind} column")
 
 

@@ -57,7 +57,10 @@ _WEIGHT = re.compile(
     r"(?:p|d|f|a|i|an|ps|psp|per|hh|fnl|final|tot|rep|samp|svy|pop|base|ip)(?:weight|wght|wgt|wt)\d*"
     r"|(?:survey|sampl(?:e|ing)|design|post ?strat\w*|population|person|household|final|analysis"
     r"|replicate|raking|raked|calibrat\w+|probability|expansion) (?:weight|wght|wgt|wt|factor)s?"
-    r"(?: ?\d+)?|wtss\w*|wt(?:int|mec)\w+|w fst\w+|ipt?w|gewichtung\w*|pondera\w+|weegfactor"
+    r"(?: ?\d+)?|(?:survey|sample|sampling|design)(?:weight|wgt|wt)|pwgtp\d*|llcpwt|wtfa(?: \w+)?"
+    r"|(?:weight|wgt|wt) (?:survey|sampl\w+|design|pop\w*|hh|household|person)|wt final"
+    r"|factor (?:de )?exp\w*|fexp|peso amostral|pond\d*|poids de sondage"
+    r"|wtss\w*|wt(?:int|mec)\w+|w fst\w+|ipt?w|gewichtung\w*|pondera\w+|weegfactor"
 )
 _MAYBE_WEIGHT = re.compile(r"(?:^| )(?:weights?|wt|w|wgt|wght|gewicht|poids|peso)(?: ?\d*$| )")
 _BODY = re.compile(r"hgt|height|ht|bmi")

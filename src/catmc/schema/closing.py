@@ -62,16 +62,31 @@ def closing_codes(
         sizes[common, None], 0, np.maximum(known, sizes[common, None]), total
     )
     suspects: set[int] = set()
-    for code, possible in zip(common, screened[:, columns] & (at_best < limit), strict=True):
+    screened = screened[:, columns]
+    together = sizes[common] @ screened  # codes that are too rare to close a column one by one
+    joint = (screened.sum(axis=0) > 1) & (together <= known)
+    if joint.any():
+        joint &= blanks.log_chance(together, 0, np.maximum(known, together), total) < limit
+    empty = np.zeros(len(columns), np.intp)
+    for code, possible in zip(common, screened & (joint | (at_best < limit)), strict=True):
         if possible.any():
             answers = sizes[code] - blanks.among(columns[possible], codes == int(code))
             chance = blanks.log_chance(sizes[code], answers, known[possible], total)
             few = answers <= _MOST_VIOLATIONS * sizes[code]
             suspects.update(columns[possible][few & (chance < limit)].tolist())
+            empty[possible] += sizes[code] * (answers == 0)
+    if joint.any():
+        chance = blanks.log_chance(empty, 0, known, total)
+        suspects.update(columns[chance < _joint_limit(limit, len(no))].tolist())
     for column in sorted(suspects):
         answers = np.bincount(codes[~blanks.by_column[column] & (codes >= 0)], minlength=len(no))
         if found := _closing(column, sizes, answers, no, ordered, blanks, limit):
             yield found
+
+
+def _joint_limit(limit: float, count: int) -> float:
+    """Return the limit for a set of codes, which is one of the subsets of `count` codes."""
+    return limit - count * math.log(2)
 
 
 def _closing(
@@ -91,10 +106,13 @@ def _closing(
     closed = (sizes > 0) & (answers <= allowed * sizes)
     total, blank = sizes.sum(), sizes - answers
     sure = closed & (blanks.log_chance(sizes, answers, blank.sum(), total) < limit)
-    if not sure.any():
-        return None
     usual = (blank[~closed].sum() + 1) / (sizes[~closed].sum() + 2)
     likely = sure | (closed & (sizes > 1) & (sizes * math.log(usual) < math.log(0.01)))
+    jointly = blanks.log_chance(sizes[likely].sum(), answers[likely].sum(), blank.sum(), total)
+    if jointly < _joint_limit(limit, len(no)):
+        sure = likely
+    if not sure.any():
+        return None
     if (
         ordered
         and len(no) > 2
@@ -114,7 +132,7 @@ def closing_thresholds(values: Array, blanks: Blanks, limit: float) -> Iterator[
     if total < 4 * _FEWEST_ROWS:
         return
     end = min(total, _END)
-    lowest = np.argpartition(values, end - 1)[:end]
+    lowest = np.argpartition(np.where(known, values, np.inf), end - 1)[:end]  # NaN is slow
     lowest = lowest[np.argsort(values[lowest], kind="stable")]
     columns = np.flatnonzero(blanks.screen(lowest[: 4 * _FEWEST_ROWS].reshape(1, 4, -1)))
     if not len(columns):

@@ -15,8 +15,10 @@ _SENTINEL = re.compile(r"9+[5-9]|([678])\1+")
 def off_scale(counts: Mapping[Number, int]) -> list[Number]:
     """The codes among a column's numbers, given how often each occurs."""
     scale = sorted(counts)
-    if len(scale) < 2 or (scale[0] >= 0 and scale[-1] < 8):
+    if len(scale) < 2 or (scale[0] >= 0 and scale[-1] < 7):
         return []
+    if nines := _decimal_nines(scale, counts):
+        return nines + off_scale({one: counts[one] for one in scale if one not in nines})
     for cut in range(max(1, len(scale) - 5), len(scale)):
         low = _negative_codes(scale[:cut])
         if _are_high_codes(scale[len(low) : cut], scale[cut:], counts):
@@ -26,13 +28,24 @@ def off_scale(counts: Mapping[Number, int]) -> list[Number]:
     return low + (_past_a_short_scale(rest, counts) or _spike_of_nines(rest, counts))
 
 
+def _decimal_nines(scale: list[Number], counts: Mapping[Number, int]) -> list[Number]:
+    """999.9 or -9.99 in several rows, further from many measurements than these are apart."""
+    if len(scale) <= MOST_ORDINAL_NUMBERS:
+        return []
+    ends = [one for one in (scale[0], scale[-1]) if re.fullmatch(r"-?9+\.9+", str(one))]
+    rest = [one for one in (*scale[:2], *scale[-2:]) if one not in ends]
+    span = rest[-1] - rest[0]
+    return [one for one in ends if counts[one] > 1 and max(rest[0] - one, one - rest[-1]) > span]
+
+
 def _past_a_short_scale(scale: list[Number], counts: Mapping[Number, int]) -> list[Number]:
     """8 or 9 beyond a gap at the top of a scale such as 1-6, unless it is a count's thin tail."""
-    if scale[-1] not in (8, 9):
+    if scale[-1] not in (8, 9) and scale != [1, 2, 7]:
         return []
     cut = next((k for k in range(1, len(scale)) if scale[k] != scale[k - 1] + 1), 0)
     points, codes = scale[:cut], scale[cut:]
-    if len(points) < 3 or points[0] not in (0, 1, 2) or not set(codes) <= {7, 8, 9}:
+    short = points in ([0, 1], [1, 2]) or (len(points) >= 3 and points[0] in (0, 1, 2))
+    if not short or not set(codes) <= {7, 8, 9}:
         return []
     coded, on_scale = (sum(counts[one] for one in part) for part in (codes, points))
     top, below = counts[points[-1]], counts[points[-2]]

@@ -9,13 +9,14 @@ import numpy as np
 from catmc.schema import words
 from catmc.schema.conditions import Condition
 from catmc.schema.gates import Decoded
+from catmc.schema.languages import pattern
 from catmc.schema.spec import ColumnSchema
 
 _BOOKLET = re.compile(
     r"(?:(?:test|survey|questionnaire|question|item|random|assigned|id) ?)?"
     r"(?:book(?:let)?|form|version|ballot|split(?: ballot| half| sample)?|variant|block|rotation"
     r"|(?:test)?heft|fragebogenversion|cahier|livret|cuadernillo|caderno|fascicolo|boekje"
-    r"|versi(?:o|one|e)|versao)"
+    r"|versi(?:o|one|e)|versao|formulaire|formulario)"
     r"(?: ?(?:id|no|nr|num|number|code|version|assigned|\d))?"
 )
 _MISSINGNESS = re.compile(
@@ -52,6 +53,14 @@ def marks_missingness(name: Any) -> bool:
     """Say whether a column's name says that it flags the rows where others are missing."""
     text = words.name_words(name)
     return len(text.split()) <= 4 and _MISSINGNESS.search(text) is not None
+
+
+def dates_an_event(name: Any) -> bool:
+    """Say whether a date's name is that of an event, so that a blank says it has not happened.
+
+    A visit without a date was missed, and its answers are holes.
+    """
+    return pattern("names", "event").search(words.name_words(name)) is not None
 
 
 def form_gates(table: Decoded, names: Sequence[Any]) -> dict[Any, dict[Any, Condition]]:

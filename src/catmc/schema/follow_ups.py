@@ -12,10 +12,11 @@ from catmc.data.frames import whole_if_possible
 from catmc.runtime.jit import Array
 from catmc.schema import designs, words
 from catmc.schema.blanks import Blanks
-from catmc.schema.closing import Closing, closing_codes, closing_thresholds
+from catmc.schema.closing import Closing, Threshold, closing_codes, closing_thresholds
 from catmc.schema.conditions import Condition, chosen_options
 from catmc.schema.decoding import HOLE
 from catmc.schema.gates import Decoded
+from catmc.schema.languages import phrases
 from catmc.schema.spec import ColumnSchema
 
 # The chance that a table whose holes fall at random is thought to have any follow-up.
@@ -25,6 +26,7 @@ MOST_COLUMNS = 10_000
 _MOST_OPTIONS = 40  # of a multi-select
 _MOST_GATES = 12  # the best candidates that are weighed for one follow-up
 _LONG_SCALE = 8  # a scale of this many numbers may have a threshold too
+_SIDES = ((1, "<"), (-1, ">"))
 _NO_YES = np.array([True, False])
 
 Specs = Mapping[Any, ColumnSchema]
@@ -101,6 +103,7 @@ class _Search:
         self.specs, self.table, self.names, self.blanks = specs, table, names, blanks
         self.place = {name: place for place, name in enumerate(specs)}
         tests = sum(len(spec.categories or "no") for spec in specs.values()) * len(names)
+        self.ages = [name for name in specs if words.name_words(name) in phrases("names", "age")]
         self.limit = math.log(FALSE_ALARM / tests)
 
     def closed_by(self, gate: Any) -> Iterator[tuple[int, Condition]]:
@@ -117,6 +120,14 @@ class _Search:
             yield from self._by_thresholds(self.table.values[gate])
         elif spec.kind == "tick-box":
             yield from self._by_option(gate, self.table.values[gate], (("",), "> 0"))
+        elif spec.kind == "date" and designs.dates_an_event(gate):
+            column = self.table.columns[gate]
+            dated = np.array([not words.is_hole(one) for one in column.values])[column.codes]
+            for found in closing_codes(
+                dated.astype(np.int8), _NO_YES, False, self.blanks, self.limit
+            ):
+                if found.share > 0.5 and 0 in found.sure:
+                    yield found.column, ("",)
         elif spec.kind == "multi-select" and not (column := self.table.columns[gate]).many:
             chosen = chosen_options(column.values)
             counts = Counter(option for options in chosen for option in sorted(options))
@@ -142,12 +153,10 @@ class _Search:
                 yield found.column, conditions[codes[0]]
 
     def _by_thresholds(self, values: Array) -> Iterator[tuple[int, Condition]]:
-        for side, sign in ((1, "<"), (-1, ">")):
+        for side, sign in _SIDES:
             for found in closing_thresholds(side * values, self.blanks, self.limit):
-                if self._recodes(self.names[found.column], values):
-                    continue
-                bound = side * (found.last_closed if found.alone else found.first_open)
-                yield found.column, f"{sign}{'=' * found.alone} {whole_if_possible(bound)}"
+                if not self._recodes(self.names[found.column], values):
+                    yield found.column, _comparison(found, side, sign)
 
     def _recodes(self, name: Any, values: Array) -> bool:
         """Say whether a column's answers are a function of the values: a recode, not a question."""
@@ -191,9 +200,37 @@ class _Search:
                 chosen[gate] = f"{chosen[gate]} or {condition}" if both_ends else condition
                 closed |= rows
                 undecided |= ~known
+        for gate, condition in self._further_thresholds(column, chosen, closed, gates):
+            chosen[gate] = f"{chosen[gate]} or {condition}" if gate in chosen else condition
+            closed |= self._rows(_Candidate(gate, condition))
         count = np.count_nonzero
         why = f"it is blank in {count(closed & blank):,} of those {count(closed):,} rows"
         return chosen, "its REDCap form is not in those rows" if forms == chosen else why
+
+    def _further_thresholds(
+        self,
+        column: int,
+        chosen: Mapping[Any, Condition],
+        closed: Array,
+        gates: Mapping[Any, Mapping[Any, Condition]],
+    ) -> list[_Candidate]:
+        """Return the thresholds that show only in the rows which a follow-up's gates leave open.
+
+        Girls under 15 are few among all who are not asked about pregnancy. Ages are searched, and
+        the other end of a range that closes the column already.
+        """
+        name, found = self.names[column], []
+        ranges = [gate for gate, condition in chosen.items() if isinstance(condition, str)]
+        for gate in dict.fromkeys([*ranges, *self.ages] if chosen else ()):
+            if self.specs[gate].kind != "numeric" or _depends(gate, name, gates):
+                continue
+            alone = Blanks(self.blanks.by_column[column : column + 1])
+            values = np.where(closed, np.nan, self.table.values[gate])
+            for side, sign in _SIDES:
+                for one in closing_thresholds(side * values, alone, self.limit):
+                    if sign not in str(chosen.get(gate, "")):
+                        found.append(_Candidate(gate, _comparison(one, side, sign)))
+        return found
 
     def _rows(self, candidate: _Candidate) -> Array:
         gate, condition = candidate
@@ -206,6 +243,11 @@ class _Search:
         exceptions = int(np.count_nonzero(rows)) - explained
         later = self.place[candidate.gate] > self.place[self.names[column]]
         return 3 * exceptions - explained, later
+
+
+def _comparison(found: Threshold, side: int, sign: str) -> str:
+    bound = side * (found.last_closed if found.alone else found.first_open)
+    return f"{sign}{'=' * found.alone} {whole_if_possible(bound)}"
 
 
 def _depends(name: Any, on: Any, gates: Mapping[Any, Mapping[Any, Condition]]) -> bool:

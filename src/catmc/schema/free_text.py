@@ -44,6 +44,24 @@ def _is_write_in(title: str, name: str, levels: Levels, blanks: int) -> bool:
     return other and not ticked and blanks > 0 and _is_sparse(levels, blanks)
 
 
+def _is_named_as_typed(title: str, name: str, levels: Levels, blanks: int) -> bool:
+    if blanks <= cell_count(levels):
+        return False
+    named = pattern("answers", "other").search(re.sub(r"\d", " ", name))
+    named_so = named or name.rpartition(" ")[2] in phrases("names", "typed")
+    return bool(named_so) and any(level.count == 1 for level in levels.values())
+
+
+def _is_written_unevenly(title: str, name: str, levels: Levels, blanks: int) -> bool:
+    """Say whether only some phrases start with a capital, unlike a list of options."""
+    if blanks <= cell_count(levels):
+        return False
+    texts = [one.value.strip() for one in levels.values() if isinstance(one.value, str)]
+    small, capital = sum(map(str.islower, texts)), sum(text[:1].isupper() for text in texts)
+    phrased = sum(" " in text for text in texts)
+    return len(texts) >= 6 and min(small, capital) >= max(2, len(texts) / 8) and phrased >= 2
+
+
 def _is_comment(title: str, name: str, levels: Levels, blanks: int) -> bool:
     if len(levels) == 1 and plain(str(next(iter(levels)))) in plain(title):
         return False  # a tick box, which holds its own label
@@ -74,9 +92,11 @@ def _is_spelled_freely(title: str, name: str, levels: Levels, blanks: int) -> bo
 _RULES: list[tuple[Callable[[str, str, Levels, int], bool], str]] = [
     (_is_redacted, "its answers were redacted"),
     (_is_write_in, 'it is named as a write-in for "Other"'),
+    (_is_named_as_typed, "it is named as a write-in, and is mostly blank"),
     (_is_comment, "its name asks for a comment"),
     (_is_contact, "its name asks for contact details"),
     (_is_named_as_person, "its name asks for a person's name"),
     (_holds_given_names, "it holds personal names"),
     (_is_spelled_freely, "its many values were typed, each in several spellings"),
+    (_is_written_unevenly, "it is mostly blank, and its phrases were typed in several styles"),
 ]

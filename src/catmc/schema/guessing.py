@@ -197,6 +197,8 @@ def _kind_of_numbers(name: Any, column: Column, levels: Levels) -> Verdict | Non
         return Verdict("id", "its numbers count the rows")
     if not _is_numeric(column, levels):
         return None
+    if why := kinds.why_identifiers(str(name), numbers):
+        return Verdict("id", why)
     if kind := kinds.coded_kind(str(name), numbers, cells):
         return Verdict(kind, "its name says that its numbers are codes")
     return Verdict("numeric", _MANY_NUMBERS)

@@ -6,15 +6,18 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from catmc.schema.languages import pattern
+from catmc.schema.languages import pattern, phrases
 from catmc.schema.words import Number, fold, name_words, number, tidy
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(?:j[aä]n|f[eé][bv]|m[aä]r|apr|ma[yig]|jun|jul|aug|sep|o[ck]t|nov|d[eé][cz]|avr|juin|juil|aoû"
+    r"|ene|abr|ago|dic|setem|settem|outub|genn|giu|lug|ott|maart|mrt|mei)[a-zçéû]*\.?"
+)
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:[a-z]{1,4})?(?:[+-][\d:]{1,5})?"
 _DATE = re.compile(
     r"(?:[a-z]{3,9},? )?(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){1,2}"
     r"|(?:19|20)\d\d-(?:0\d|1[012])|(?:19|20)\d\d(?:0[1-9]|1[012])[0-3]\d"
-    rf"|\d\d?(?:st|nd|rd|th|\.)?[- ]?{_MONTH},?[- ]?\d{{2,4}}"
+    rf"|\d\d?(?:st|nd|rd|th|er|\.| de)?[- ]?{_MONTH}(?:,| de)?[- ]?\d{{2,4}}"
     rf"|{_MONTH}[- ](?:\d\d?(?:st|nd|rd|th)?,? )?\d{{2,4}})(?:,?[ t]{_TIME})?|{_TIME}"
 )
 _ADDRESS = re.compile(
@@ -37,7 +40,7 @@ _GROUP_NAME = re.compile(
 )
 _CODE_NAME = re.compile(
     r"(?:^| )(?:state|county|country|region|district|province|municipality|birthplace|occupation"
-    r"|industry|code|fips|isco|naics|nace)$"
+    r"|industry|code|fips|isco|naics|nace|icd ?\d*|drg|cpt)$"
 )
 _COMPASS = {"north", "south", "east", "west", "central", "left", "right", "upper", "lower"}
 
@@ -45,9 +48,25 @@ _COMPASS = {"north", "south", "east", "west", "central", "left", "right", "upper
 def id_strength(name: str) -> int:
     """2 for a name that says it is an id, 1 for one that may ("subject"), and otherwise 0."""
     words = name_words(name)
-    return (
-        2 if len(words) < 30 and _ID_NAME.search(words) else bool(_WHOLE_ID_NAME.fullmatch(words))
-    )
+    if len(words) < 30 and (_ID_NAME.search(words) or words in phrases("names", "postcode")):
+        return 2
+    return bool(_WHOLE_ID_NAME.fullmatch(words))
+
+
+def why_identifiers(name: str, numbers: Sequence[Number]) -> str | None:
+    """Return the reason why many numbers are labels, such as phone numbers, and not amounts."""
+    if min(numbers) <= 100 or not all(isinstance(one, int) for one in numbers):
+        return None
+    if min(numbers) >= 10**7 and len(str(min(numbers))) == len(str(max(numbers))):
+        rounded = sum(one % 100 == 0 for one in numbers)
+        if 4 * rounded < len(numbers):
+            return "its numbers are long, and all of one length"
+    words = name_words(name)
+    last = words.rpartition(" ")[2]
+    named = last in phrases("names", "identifier") or last.endswith("nummer")
+    if len(words) < 30 and (named or pattern("names", "contact").fullmatch(last)):
+        return "its name says that its numbers are labels"
+    return None
 
 
 def named_as_date(name: str) -> bool:

@@ -1,6 +1,7 @@
 """A column's answers as levels, apart from its holes and its codes for no answer."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,6 +66,8 @@ def with_declared_codes(column: Column, stated: ColumnSchema) -> ColumnSchema:
         declared = value in notes.missing
         if not (declared or reason or non_answers.says_missing(label)):
             continue
+        if not declared and non_answers.has_counterpart(label, notes.labels.values()):
+            continue
         codes_non_response |= (
             declared and value in present and non_answers.codes_non_response(label)
         )
@@ -115,7 +118,7 @@ def levels_of(
             continue
         elif coded and words.key(value) in coded:
             continue
-        elif isinstance(key, str) and isinstance(value, str) and non_answers.is_reason(value):
+        elif isinstance(key, str) and isinstance(value, str) and _is_reason(value, values):
             reasons.setdefault(words.key(value), value.strip())
             continue
         level = levels.setdefault(key, Level(value, count, 0))
@@ -126,6 +129,10 @@ def levels_of(
     for label in listed:
         reasons.pop(words.key(label), None)
     return levels, tuple(reasons.values()), blanks
+
+
+def _is_reason(text: str, labels: Iterable[Any]) -> bool:
+    return non_answers.is_reason(text) and not non_answers.has_counterpart(text, labels)
 
 
 def cell_count(levels: Levels) -> int:

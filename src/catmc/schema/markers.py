@@ -71,10 +71,12 @@ def _others(column: Column) -> list[Any]:
 
 
 def _among_words(column: Column) -> bool:
-    """Say whether the other values are words. Beside just one, or a "+", a dash means no."""
+    """Say whether the other values are words. Beside just one, "+" or "2+", a dash means no."""
     others = _others(column)
     worded = all(any(map(str.isalnum, str(one))) for one in others)
-    return column.ordered is None and len(others) > 1 and worded and not _among_numbers(column)
+    graded = {"1+", "2+"}.issubset(others)
+    plain = worded and not graded and not _among_numbers(column)
+    return column.ordered is None and len(others) > 1 and plain
 
 
 def _among_numbers(column: Column) -> bool:

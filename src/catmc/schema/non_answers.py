@@ -1,13 +1,16 @@
 """Texts that stand in place of an answer: "Don't know", "Refused", "Not applicable"."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
+from typing import Any
 
 from catmc.schema.languages import pattern, phrases, plain
 
 _KINDS = ("no_answer", "not_applicable", "other_reason")
 _LETTER = re.compile(r"[^\W\d_]")
 _CODE = re.compile(r"^[(\[]?-?\d+[)\].:=]? ?[-=:]? ?|^\[|\]$")  # as in "9 = Refused"
+_TO_INTERVIEWER = re.compile(r"^[(\[](?:vol\.?|volunteered|do not read(?: out)?)[)\]] ")
 _SHEET_ERROR = re.compile(r"#[a-z0-9/]+[!?]")
 
 
@@ -15,6 +18,19 @@ def is_reason(text: str) -> bool:
     """Say whether a text tells why there is no answer."""
     kinds = _kinds(text)
     return bool(kinds) and (kinds[0] is not None or kinds[-1] not in (None, "no_answer"))
+
+
+def has_counterpart(reason: str, labels: Iterable[Any]) -> bool:
+    """Say whether a reason is an outcome among these: "Declined" beside "Approved"."""
+    text = plain(reason)
+    return any(
+        f"{label}/{text}" in phrases("non_answers", "counterparts")
+        or (
+            text.endswith(label)
+            and text[: -len(label)].strip() in phrases("non_answers", "denials")
+        )
+        for label in (plain(one) for one in labels if isinstance(one, str))
+    )
 
 
 def says_missing(label: str) -> bool:
@@ -32,7 +48,8 @@ def _kinds(text: str) -> tuple[str | None, ...]:
     """Return the kind of non-answer in a text's first part, and in a last one after / or (."""
     if len(text) > 150 or not _LETTER.search(text):
         return ()
-    text = re.sub(r"(?<=[a-z])-(?=[a-z])", " ", _CODE.sub("", plain(text)))
+    text = re.sub(r"(?<=[a-z])-(?=[a-z])", " ", _CODE.sub("", _TO_INTERVIEWER.sub("", plain(text))))
+    text = text[1:-1] if text[:1] + text[-1:] == "()" else text
     if kind := _kind(text):
         return (kind,)
     text = re.sub(r"\bn/a\b", "n.a", text)

@@ -1,6 +1,7 @@
 """The order of text levels, where their words give one: answer scales, ranges and grades."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -27,7 +28,7 @@ def known_order(labels: tuple[str, ...]) -> tuple[int, ...] | None:
     if len(labels) < 2 or max(map(len, labels)) > 100:
         return None
     texts = [plain(label) for label in labels]
-    for reader in (_ladder, _strengths, _bracketed, _amounts, _grades):
+    for reader in (_ladder, _strengths, _bracketed, _amounts, _grades, _lettered, _framed):
         ranks = reader(texts)
         if ranks is not None and len(set(ranks)) == len(ranks):
             return tuple(sorted(range(len(ranks)), key=ranks.__getitem__))
@@ -74,9 +75,10 @@ def _ladders() -> list[dict[str, int]]:
 def _heights(text: str) -> dict[int, int]:
     """Return a text's height on each ladder that has it."""
     bare = pattern("scales", "fillers").sub("", re.sub(r"\(\D*\)", "", text)).strip()
+    first = bare.partition(" or ")[0]  # as in "Rarely or never"
     return {
         index: rungs[stem]
-        for stem in (_stem(bare), _stem(text))
+        for stem in (_stem(first), _stem(bare), _stem(text), _stem(text.replace(",", "")))
         for index, rungs in enumerate(_ladders())
         if stem in rungs
     }
@@ -90,6 +92,27 @@ def _ladder(texts: Sequence[str]) -> Ranks:
             if len(set(heights)) == len(heights):
                 return [(height,) for height in heights]
     return None
+
+
+def _framed(texts: Sequence[str]) -> Ranks:
+    """Rank phrases of a listed scale without the words that they share: "Mild pain"."""
+    if not 3 <= len(texts) <= _MOST_POINTS:
+        return None
+    uses = Counter(word for text in texts for word in set(text.split()))
+    frame = {word for word, count in uses.items() if count >= max(3, len(texts) - 1)}
+    if not frame:
+        return None
+    return _ladder([" ".join(one for one in text.split() if one not in frame) for text in texts])
+
+
+def _lettered(texts: Sequence[str]) -> Ranks:
+    """Rank stars by their count, and labels that have an order once "a." or "b)" is dropped."""
+    if len(marks := set("".join(texts))) == 1 and marks <= set("*★☆$+"):
+        return [(len(text),) for text in texts]
+    if not all(re.match(r"\(?[a-j][.)] ", text) for text in texts):
+        return None
+    order = known_order(tuple(text.partition(" ")[2] for text in texts))
+    return None if order is None else [(order.index(place),) for place in range(len(texts))]
 
 
 def _strengths(texts: Sequence[str]) -> Ranks:
@@ -115,10 +138,16 @@ def _strengths(texts: Sequence[str]) -> Ranks:
 def _degree(text: str) -> tuple[str, float]:
     """Return a label's word and how strongly it holds; for the middle, no word."""
     neither = pattern("scales", "neither").search(text)
-    if neither or text.replace(",", "") in phrases("scales", "middle"):
+    first = re.split("[;/] ?", text)[0]  # as in "Neutral; no opinion"
+    both = re.fullmatch(r"(\w+) (.+),? \1 \w+\2", text)  # "not happy, not unhappy"
+    if (
+        neither
+        or both
+        or not phrases("scales", "middle").isdisjoint([text.replace(",", ""), first])
+    ):
         return "", 0
     text = re.sub(r"^(?:yes|no|ja|nein|oui|non|si|sim|nao|nee), ", "", text)
-    text = re.sub(r"^(not|pas) (\w+) (at all|du tout)$", r"\1 \3 \2", text)
+    text = re.sub(r"^(not|pas) (\w+(?: \w+)?) (at all|du tout)$", r"\1 \3 \2", text)
     found = pattern("scales", "strengths").search(text)
     strength = numbered("scales", "strengths")[found[0]] if found else _PLAIN_STRENGTH
     text = pattern("scales", "strengths").sub("", text, count=1)
@@ -136,8 +165,10 @@ def _is_opposite(low: str, high: str) -> bool:
 def _bracketed(texts: Sequence[str]) -> Ranks:
     """Rank labels that end in their number, beside bare numbers: 4, "Superb (5)"."""
     ranks: list[tuple[float, ...]] = []
+    space = r"| (\d+)" * (sum(map(str.isdigit, texts)) >= 2)  # "Poor 1" beside 2 and 3
+    form = rf"([+-]?\d+)|\D+(?:[(\[]([+-]?\d+)[)\]]| ?[=:] ?(\d+)| - (\d+){space})"
     for text in texts:
-        found = re.fullmatch(r"([+-]?\d+)|\D+(?:[(\[]([+-]?\d+)[)\]]| ?[=:] ?(\d+)| - (\d+))", text)
+        found = re.fullmatch(form, text)
         if found is None:
             return None
         ranks.append((int(found[found.lastindex or 0]),))
@@ -165,6 +196,7 @@ def _amounts(texts: Sequence[str]) -> Ranks:
     """Rank counts and ranges: "Twice", "18-29", "> 60", "lt $1000", "5 = Always"."""
     units, counts = pattern("scales", "units"), numbered("scales", "counts")
     below, above = pattern("scales", "below"), pattern("scales", "above")
+    texts = [_with_count(text) for text in texts]
     timed = all(units.search(text) or counts.get(text) == 0 for text in texts)
     ranks: list[tuple[float, ...]] = []
     for text in texts:
@@ -187,6 +219,17 @@ def _amounts(texts: Sequence[str]) -> Ranks:
         high = re.search(r">|≥|\+", text) or above.search(text)
         ranks.append((amounts[0], -1 if low else 1 if high else 0, *amounts[1:]))
     return ranks
+
+
+@lru_cache(maxsize=1 << 14)
+def _with_count(text: str) -> str:
+    """Spell out the count that a phrase implies: "monthly" as "once a month"."""
+    for table in entries("scales", "implied"):
+        for meaning, listed in table.items():
+            for phrase in split(listed):
+                if phrase in text:
+                    text = re.sub(rf"(?<![\w-]){phrase}\b", meaning, text)
+    return text
 
 
 def _may_lead(text: str) -> bool:

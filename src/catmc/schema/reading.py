@@ -37,8 +37,26 @@ from catmc.schema.withholding import almost_empty, with_fill, withheld
 def read_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()) -> EncodedTable:
     """Read a frame or a 2-D array, guessing whatever `schema` does not state.
 
-    `schema` is a `Schema`, a mapping or the path of a TOML file. `missing` lists further codes
-    that are holes, each as CODE or "COLUMN=CODE", or maps columns to their codes.
+    Parameters
+    ----------
+    table : frame or array
+        A pandas, polars or pyarrow table, or a 2-D NumPy array.
+    schema : Schema, mapping or path, optional
+        What is known of the columns. A path is that of a TOML file.
+    missing : list or mapping
+        Further codes that are holes, each as CODE or "COLUMN=CODE"; or each column's codes.
+
+    Returns
+    -------
+    EncodedTable
+        The complete `schema`, and the `holes` and `numeric_holes` that would be filled.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> reading = read_table(pa.table({"mood": ["Good", "Poor", None, "Good"]}))
+    >>> reading.schema["mood"].categories, int(reading.holes.sum())
+    (('Poor', 'Good'), 1)
     """
     reading = survey_table(table, schema, missing)
     reading.require_cells()

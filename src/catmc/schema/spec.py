@@ -24,19 +24,43 @@ KINDS = (
 class ColumnSchema:
     """One column. None leaves a field to be guessed.
 
-    A question mark after a category kind ("ordinal?") marks a guess that the fit may overrule.
-    In `missing` and `skip`, the empty string stands for a blank cell.
+    Parameters
+    ----------
+    kind : str, optional
+        Such as "ordinal", "nominal", "numeric", "id" or "text". A question mark after a category
+        kind ("ordinal?") marks a guess that the fit may overrule.
+    categories : tuple, optional
+        The levels, from low to high.
+    missing, skip : tuple
+        Codes that are holes, and codes that stay as they are. "" stands for a blank cell.
+    fill : bool, optional
+        False keeps the column's holes, while its answers still inform the fit.
+    skip_when : mapping, optional
+        For other columns, the answers or the comparison under which this one is not asked.
+    formula : str, optional
+        How other columns determine it; "" says that they do not.
+
+    Attributes
+    ----------
+    listed : bool
+        Whether its categories were declared.
+    why : mapping
+        The reason for each guess, by its field. It is neither compared nor stored.
+
+    Examples
+    --------
+    >>> ColumnSchema("ordinal", ("Poor", "Good"), skip_when={"age": "< 16"}).is_filled
+    True
     """
 
     kind: str | None = None
-    categories: tuple[Any, ...] | None = None  # from low to high
-    missing: tuple[Any, ...] = ()  # codes that are holes
-    skip: tuple[Any, ...] = ()  # codes that stay as they are and say nothing
+    categories: tuple[Any, ...] | None = None
+    missing: tuple[Any, ...] = ()
+    skip: tuple[Any, ...] = ()
     fill: bool | None = None
-    skip_when: Mapping[Any, Condition] | None = None  # answers or comparisons that close it
-    formula: str | None = None  # how other columns determine it; "" says that they do not
-    listed: bool = field(default=False, compare=False, repr=False)  # its categories were declared
-    # The reason for each guess, by its field. It is neither compared nor stored.
+    skip_when: Mapping[Any, Condition] | None = None
+    formula: str | None = None
+    listed: bool = field(default=False, compare=False, repr=False)
     why: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def because(self, **reasons: str) -> Self:
@@ -138,16 +162,40 @@ _KEYS = tuple(one.name for one in fields(ColumnSchema) if one.compare)
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of a table, by name. Columns that it leaves out are guessed."""
+    """The columns of a table, by name. Columns that it leaves out are guessed.
+
+    Parameters
+    ----------
+    columns : mapping
+        For each name a `ColumnSchema`, a mapping of its fields, or just a kind.
+    groups : optional
+        The column of each row's group. None takes an id that repeats, and False takes none.
+    time, weights : optional
+        The column that orders a group's rows, and the column of survey weights.
+    numbers : bool
+        Whether numeric columns are filled, where their own `fill` is not given.
+    relations : tuple of mappings
+        Ties between columns that the fills keep.
+    find_relations : bool
+        Whether to look for further ones.
+    fill_empty_rows : bool, optional
+        Whether a file's rows without any answer are filled.
+
+    Examples
+    --------
+    >>> schema = Schema({"mood": "nominal", "stars": {"missing": [-99]}})
+    >>> schema["mood"].kind, schema["stars"].missing
+    ('nominal', (-99,))
+    """
 
     columns: Mapping[Any, ColumnSchema] = field(default_factory=dict)
-    groups: Any = None  # the column of each row's group; None takes an id that repeats, False none
-    time: Any = None  # the column that orders a group's rows
-    weights: Any = None  # the column of survey weights
-    numbers: bool = True  # whether numeric columns are filled, where their own `fill` is not given
-    relations: tuple[Mapping[str, Any], ...] = ()  # ties between columns; see `relations`
-    find_relations: bool = True  # whether to look for further ones
-    fill_empty_rows: bool | None = None  # whether a file's rows without any answer are filled
+    groups: Any = None
+    time: Any = None
+    weights: Any = None
+    numbers: bool = True
+    relations: tuple[Mapping[str, Any], ...] = ()
+    find_relations: bool = True
+    fill_empty_rows: bool | None = None
 
     @property
     def variables(self) -> list[Any]:
@@ -194,7 +242,13 @@ class Schema:
     def from_dict(cls, entries: Mapping[Any, Any]) -> Self:
         """From `to_dict`, from {"columns": {name: column}}, or from just {name: column}."""
         inner = entries.get("columns")
-        if isinstance(inner, list | Mapping) and "kind" not in inner:
+        # A column may be named "columns", and another "kind".
+        one_column = (
+            isinstance(inner, Mapping)
+            and isinstance(inner.get("kind"), str)
+            and inner.keys() <= set(_KEYS)
+        )
+        if isinstance(inner, list | Mapping) and not one_column:
             for name in entries.keys() - {"columns", *_SETTINGS}:
                 raise _mistake(name, "is not a key. Put each column under [columns.NAME].")
             try:

@@ -17,7 +17,7 @@ from catmc.schema.non_answers import is_reason
 Number = int | float
 
 AMOUNT_SIGNS = r"[$€£¥%\s]"
-_HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!"}
+_HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!", "\\n", "(null)", "<null>"}
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]\d+)?", re.ASCII)
 _GROUPED = {
     False: re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?", re.ASCII),
@@ -112,19 +112,26 @@ def plain_numbers(values: Sequence[Any]) -> Array | None:
     """
     if len(values) < _MANY_VALUES:
         return None
-    texts = "".join([value for value in values if isinstance(value, str)])
-    if not texts.isascii() or "," in texts or "_" in texts or _EXPONENT.search(texts):
+    try:
+        texts = "".join(values)
+    except TypeError:
+        texts = "".join([value for value in values if isinstance(value, str)])
+    if not texts.isascii() or "," in texts or "_" in texts:
         return None
-    numbers, odd = [], 0
-    for value in values:
+    if ("e" in texts or "E" in texts) and _EXPONENT.search(texts):
+        return None
+    numbers: list[float] = []
+    floats = map(float, values)
+    for _ in range(_FEW_WORDS + 1):
         try:
-            numbers.append(float(value))
+            numbers.extend(floats)  # after a word, it goes on with the next value
         except (TypeError, ValueError, OverflowError):
-            odd += 1
-            if odd > _FEW_WORDS or any(map(str.isdigit, str(value))):
+            if any(map(str.isdigit, str(values[len(numbers)]))):
                 return None
             numbers.append(math.nan)
-    return np.array(numbers)
+        else:
+            return np.fromiter(numbers, float, len(numbers))
+    return None
 
 
 def case_matters(values: Iterable[Any]) -> bool:
