@@ -32,7 +32,7 @@ _LARGEST_RESIDUAL = 5.0  # standard deviations
 # The stacking's candidates, and how much it heeds a column's own cells and the other columns'.
 _ODDS, _TREE_STEPS = np.linspace(-4, 4, 9)[:, None], np.linspace(0, 1.2, 5)
 _PRIOR = -(((_ODDS - 0.5) / 2) ** 2) / 2 - ((_TREE_STEPS - 0.6) / 0.5) ** 2 / 2
-_OWN, _SHARED_CELLS = 0.5, 300
+_OWN, _SHARED_CELLS = 0.5, 100
 
 
 class _Trial(NamedTuple):

@@ -15,7 +15,7 @@ from catmc.runtime.jit import Array, helper, kernel
 from catmc.runtime.lanes import WIDTH, add_to, exp, largest, load, log, maximum, splat, store, total
 from catmc.runtime.record import Fields, Record
 
-_TAILS = 10.0  # degrees of freedom: fewer resist outliers, and blur the clusters
+_TAILS = 20.0  # degrees of freedom: fewer resist outliers, and blur the clusters
 _SHARED = 3.0  # rows for each coordinate, by which a component leans on the pooled covariance
 _INDEPENDENT = 1.0  # rows for each coordinate, by which that leans on its own diagonal
 _LEAN = 0.7  # how far towards one row each component starts
