@@ -125,7 +125,8 @@ def _heaps(values: Array) -> Array:
         return distinct[:0]
     beside = np.pad(counts, 1, mode="reflect")
     least = max(_LEAST_SHARE * len(values), 2 * _LEAST_ROWS)
-    return distinct[counts >= np.maximum(_HEAP_RATIO * np.maximum(beside[:-2], beside[2:]), least)]
+    needed = np.maximum(_HEAP_RATIO * np.maximum(beside[:-2], beside[2:]), least)
+    return np.asarray(distinct[counts >= needed])
 
 
 def _categories(counts: Array, ordered: bool, most: int) -> Array:
