@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import catmc
 from catmc.schema import Schema, read_table, words
 from catmc.schema.toml import to_toml
 
@@ -87,6 +88,14 @@ def test_a_database_null_is_a_hole(survey, holes):
         ([1, 2] * 8 + [7, 9], (7, 9)),
         ([1, 2] * 8 + [7], (7,)),
         ([0, 1] * 8 + [8], (8,)),
+        ([-9, -1, 1, 2, 3, 4, 5], (-9, -1)),
+        ([-9, -8, -2, -1, *range(11)], (-9, -8, -2, -1)),
+        ([-8, -1, 1, 2], (-8, -1)),
+        ([-9, -2, -1, 0, 1, 2], (-9,)),
+        ([-9, -1, 0, 1], (-9,)),
+        ([-8, *range(-2, 30)], (-8,)),
+        ([-9, -3, -1, 0, 2, 4, 7, 8], ()),
+        (range(-9, 15), ()),
         ([0, 1, 2, 3] * 4 + [7], ()),  # days a week
         ([150.5 + n for n in range(40)] + [999.9], (999.9,)),
         ([1.25 + n / 10 for n in range(40)] + [-9.99], (-9.99,)),
@@ -114,8 +123,15 @@ def test_numbers_that_are_labels(survey, name, first, step, kind):
     assert spec_of(survey, range(first, first + 60 * step, step), name).kind == kind
 
 
-@pytest.mark.parametrize("dates", [["3 de enero de 2020", "4 de abril de 2021"], ["März 2020"]])
-def test_dates_in_other_languages(survey, dates):
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["3 de enero de 2020", "4 de abril de 2021"],
+        ["März 2020"],
+        [201900 + 100 * (n // 12) + n % 12 + 1 for n in range(30)],
+    ],
+)
+def test_dates_in_other_forms(survey, dates):
     assert spec_of(survey, dates).kind == "date"
 
 
@@ -143,6 +159,13 @@ def test_several_rare_answers_close_a_follow_up(survey, rng, holes):
     np.testing.assert_array_equal(holes(reading, "hours"), working & hours.isna())
 
 
+def test_a_follow_up_without_holes_settles_its_gate(survey, rng):
+    works = rng.choice(["Yes", "No"], 300)
+    hours = np.where(works == "Yes", rng.integers(5, 60, 300), -9)
+    table = survey.assign(works=pd.Series(works).mask(np.arange(300) % 10 == 0), hours=hours)
+    assert (catmc.complete(table)["works"][hours > 0] == "Yes").all()
+
+
 def test_a_threshold_among_the_rows_that_another_gate_opens(survey, rng, holes):
     table = survey.assign(sex=rng.choice(["M", "F"], 300), age=rng.permutation(300) % 60 + 8)
     asked = table.eval("sex == 'F' and 15 <= age <= 49")
@@ -160,6 +183,16 @@ def test_an_event_without_a_date_has_no_details(survey, rng, holes, name, filled
     table.loc[[0, 3], "cause"] = None
     table[name] = pd.Series(pd.date_range("2020-01-01", periods=300).astype(str)).where(dated)
     assert holes(read_table(table), "cause").sum() == filled
+
+
+@pytest.mark.parametrize(
+    ("text", "amount"),
+    [("<0.5", 0.5), (">= 200", 200), ("90+", 90), ("($1,200)", -1200), ("R$ 12", 12), ("7 kr", 7)],
+)
+def test_limits_losses_and_currencies_are_amounts(survey, text, amount):
+    table = survey.assign(x=[text, *(str(n % 70 + 1) for n in range(298)), None])
+    assert read_table(table).numeric[0, 0] == amount
+    assert np.isnan(read_table(table, {"x": {"skip": [text]}}).numeric[0, 0])
 
 
 def test_plain_numbers_agree_with_amounts(rng):

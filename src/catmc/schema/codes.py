@@ -20,10 +20,10 @@ def off_scale(counts: Mapping[Number, int]) -> list[Number]:
     if nines := _decimal_nines(scale, counts):
         return nines + off_scale({one: counts[one] for one in scale if one not in nines})
     for cut in range(max(1, len(scale) - 5), len(scale)):
-        low = _negative_codes(scale[:cut])
+        low = _low_codes(scale[:cut])
         if _are_high_codes(scale[len(low) : cut], scale[cut:], counts):
             return low + scale[cut:]
-    low = _negative_codes(scale) or _spike_below_zero(scale, counts)
+    low = _low_codes(scale) or _spike_below_zero(scale, counts)
     rest = scale[len(low) :]
     return low + (_past_a_short_scale(rest, counts) or _spike_of_nines(rest, counts))
 
@@ -89,6 +89,17 @@ def slips(levels: Levels) -> list[Any]:
     odd = [key for key in numbers if (1 if texts else 2) * key % 1]
     once = sum(numbers[key] for key in odd) == len(odd) <= 2 and cells > 8 * len(numbers)
     return [*texts, *odd] if once else texts
+
+
+def _low_codes(scale: list[Number]) -> list[Number]:
+    """The codes below a scale. Beside -8 or -9, as panel studies write them, -1 and -2 are too."""
+    below, rest = [one for one in scale if one < 0], [one for one in scale if one >= 0]
+    if below and below[0] <= -8 and set(below) <= {-9, -8, -7, -2, -1} and len(rest) > 1:
+        # A range through 0 may have a negative side: -2 to 2, or temperatures.
+        short_scale = 3 < len(rest) <= 11 and rest == list(range(len(rest)))
+        if rest[0] > 0 or short_scale:
+            return below
+    return _negative_codes(scale)
 
 
 def _negative_codes(scale: list[Number]) -> list[Number]:

@@ -91,9 +91,25 @@ def numbers_of(column: Column, spec: ColumnSchema) -> Array:
         numbers = plain
     else:
         numbers = np.array(words.amounts(column.values), float)
-    codes = [words.number(code) for code in spec.missing + spec.skip]
+    if spec.fill:
+        numbers = _with_implied(column, spec, numbers)
+    codes = words.amounts(spec.missing + spec.skip)
     unusable = ~np.isfinite(numbers) | np.isin(numbers, np.array(codes, float))
     return np.asarray(np.where(unusable, np.nan, numbers)[column.codes])
+
+
+def _with_implied(column: Column, spec: ColumnSchema, numbers: Array) -> Array:
+    """Count "90+" as 90. Without such answers, no fill would reach that end of the range."""
+    places = np.flatnonzero(np.isnan(numbers))
+    values, coded = column.take(places), {words.key(code) for code in spec.missing + spec.skip}
+    if not any(isinstance(one, str) and any(map(str.isdigit, one)) for one in values):
+        return numbers
+    decimal_comma, numbers = words.uses_decimal_comma(column.sample), numbers.copy()
+    numbers[places] = [
+        None if words.key(one) in coded else words.implied_amount(one, decimal_comma)
+        for one in values
+    ]
+    return numbers
 
 
 def _cast(values: Any, decimal_comma: bool) -> Array:

@@ -48,7 +48,7 @@ def with_follow_ups(specs: Specs, table: Decoded, stated: Specs) -> dict[Any, Co
         if specs[name].skip_when is None
         and specs[name].is_filled
         and "" not in specs[name].missing
-        and ((states == HOLE).any() or "" in specs[name].skip)
+        and (specs[name].skip or (states == HOLE).any())
     ]
     if not names or len(table.states) > MOST_COLUMNS:
         return {}
@@ -68,7 +68,11 @@ def with_follow_ups(specs: Specs, table: Decoded, stated: Specs) -> dict[Any, Co
     forms = designs.form_gates(table, names)
     for column, name in enumerate(names):
         spec = changed.get(name, specs[name])
-        if (name in forms or column in candidates) and _has_holes(table, name, spec, specs[name]):
+        if name not in forms and column not in candidates:
+            continue
+        # A follow-up without holes still tells how the holes of its gate must be filled.
+        involved = [name, *(one.gate for one in candidates[column])]
+        if spec.skip != specs[name].skip or any(_has_holes(table, one) for one in involved):
             chosen, why = search.choose(column, forms.get(name, {}), candidates[column], gates)
             if chosen:
                 gates[name] = chosen
@@ -76,8 +80,8 @@ def with_follow_ups(specs: Specs, table: Decoded, stated: Specs) -> dict[Any, Co
     return changed
 
 
-def _has_holes(table: Decoded, name: Any, spec: ColumnSchema, before: ColumnSchema) -> bool:
-    return spec.skip != before.skip or bool((table.states[name] == HOLE).any())
+def _has_holes(table: Decoded, name: Any) -> bool:
+    return name in table.states and bool((table.states[name] == HOLE).any())
 
 
 def _unanswered(table: Decoded, name: Any, stated: ColumnSchema) -> Array:

@@ -188,6 +188,8 @@ def _kind_of_numbers(name: Any, column: Column, levels: Levels) -> Verdict | Non
         return Verdict("date", "its name says so")  # as a spreadsheet or a clock counts them
     if min(numbers) >= 19000101 and (kind := kinds.plain_kind(values)):
         return Verdict(kind, "its values have that form")
+    if kinds.are_months(numbers):
+        return Verdict("date", "its numbers are years and months")
     cells = cell_count(levels)
     if kinds.are_zero_padded(values):
         if len(levels) > MOST_ORDINAL_NUMBERS or cells < 2 * len(levels):

@@ -73,6 +73,13 @@ def named_as_date(name: str) -> bool:
     return re.search(r"\b(?:date|timestamp|dob)\b", name_words(name)) is not None
 
 
+def are_months(numbers: Sequence[Number]) -> bool:
+    """Say whether numbers are written as 202403, and span more than one year."""
+    if min(numbers) < 190001 or max(numbers) > 210012 or len(numbers) < 6:
+        return False
+    return max(numbers) - min(numbers) > 12 and all(one % 100 in range(1, 13) for one in numbers)
+
+
 def plain_kind(values: Sequence[Any]) -> str | None:
     """The kind that these distinct values show by their form alone, if any."""
     if any(isinstance(one, datetime.date | datetime.time | datetime.timedelta) for one in values):

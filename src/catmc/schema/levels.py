@@ -14,7 +14,7 @@ from catmc.schema.spec import ColumnSchema
 
 # More distinct numbers than this are too many for the points of a scale.
 MOST_ORDINAL_NUMBERS = 20
-_END = 60  # the values that are kept at each end of a long range
+_END = 30  # the values that are kept at each end of a long range
 
 
 @dataclass

@@ -16,14 +16,17 @@ from catmc.schema.non_answers import is_reason
 
 Number = int | float
 
-AMOUNT_SIGNS = r"[$€£¥%\s]"
+AMOUNT_SIGNS = r"(?:[ACR]|US)\$|CHF|EUR|GBP|USD|kr|zł|[$€£¥₹₩₽₺%\s]"
 _HOLES = {"", "nan", "null", "?", ".", "<na>", "#n/a", "#null!", "\\n", "(null)", "<null>"}
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]\d+)?", re.ASCII)
 _GROUPED = {
     False: re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?", re.ASCII),
     True: re.compile(r"[+-]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?", re.ASCII),
 }
-_DECIMAL_COMMA = re.compile(r"[$€£ ]*[+-]?(?:[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+)[$€£%\s]*")
+_DECIMAL_COMMA = re.compile(
+    rf"(?:{AMOUNT_SIGNS})*[+-]?(?:[\d.]+,(?:\d{{1,2}}|\d{{4,}})|0,\d+)(?:{AMOUNT_SIGNS})*"
+)
+_BOUND = re.compile(r"[<>≤≥]=?(.+)|(.+)\+")
 _EXPONENT = re.compile(r"[eE]\d")
 _MANY_VALUES, _FEW_WORDS = 200, 10
 _SHORT_CODE = re.compile(r"[^\W\d_]{1,2}|(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
@@ -103,6 +106,16 @@ def amounts(values: Sequence[Any]) -> list[Number | None]:
     bare = [re.sub(AMOUNT_SIGNS, "", one) if isinstance(one, str) else one for one in values]
     decimal_comma = uses_decimal_comma(bare)
     return [number(one, decimal_comma) for one in bare]
+
+
+def implied_amount(value: Any, decimal_comma: bool) -> Number | None:
+    """Return the limit in "<0.5" or "90+", or the loss in "(120)", as accounts write one."""
+    if not isinstance(value, str):
+        return None
+    text = re.sub(AMOUNT_SIGNS, "", value)
+    if found := _BOUND.fullmatch(text):
+        return number(found[1] or found[2], decimal_comma)
+    return number(f"-{text[1:-1]}", decimal_comma) if text[:1] + text[-1:] == "()" else None
 
 
 def plain_numbers(values: Sequence[Any]) -> Array | None:
