@@ -82,7 +82,9 @@ def test_inspect_writes_a_schema_that_can_be_edited(catmc, survey):
     assert "id: id\n" in shown
     assert "categories: Disagree < Neutral < Agree" in shown
     assert catmc("complete survey.csv --schema s.toml").out == catmc("complete survey.csv").out
-    Path("s.toml").write_text(Path("s.toml").read_text().replace("\nfill = true", "\nfill = false", 1))
+    Path("s.toml").write_text(
+        Path("s.toml").read_text().replace("\nfill = true", "\nfill = false", 1)
+    )
     catmc("complete survey.csv --schema s.toml -o out.csv")
     assert (read("out.csv") == "").any().tolist() == [False, True, *[False] * 5]
 

@@ -275,6 +275,18 @@ def harder_tables():
         ),
         lambda t: (t.smoked == "never") == (t.daily == "none"),
     )
+    body = pd.DataFrame({"cm": rng.normal(170, 9, 400), "kg": rng.normal(72, 11, 400)}).round(1)
+    yield (
+        body.assign(bmi=(body.kg / (body.cm / 100) ** 2).round(1)),
+        lambda t: (t.bmi - t.kg / (t.cm / 100) ** 2).abs() <= 0.07,
+    )
+    order = pd.DataFrame(
+        {"price": np.exp(rng.normal(3, 1, 400)).round(2), "quantity": rng.integers(1, 9, 400)}
+    )
+    yield (
+        order.assign(due=(order.price * order.quantity).round(2)),
+        lambda t: np.isclose(t.due, t.price * t.quantity),
+    )
 
 
 @pytest.mark.parametrize(("whole", "holds"), list(harder_tables()))
@@ -282,3 +294,15 @@ def test_harder_ties_are_kept(whole, holds):
     filled = catmc.complete(made.holed(whole, 0.15), quick=True, n_jobs=1)
     assert filled.notna().all(axis=None)
     assert holds(filled).all()
+
+
+def test_scores_leave_out_gates_and_the_follow_ups_that_wait_on_them():
+    rng = np.random.default_rng(0)
+    table = made.survey(ROWS, 4, 0).assign(smokes=rng.choice(["Yes", "No"], ROWS))
+    for name in "brand", "where":
+        table[name] = pd.Series(rng.choice(list("abc"), ROWS)).where(table.smokes == "Yes")
+    table = table.mask((rng.random(table.shape) < 0.15) & table.columns.isin(["smokes", "q0"]))
+    assert Completer().fit(table).held_out_.holes == table.q0.isna().sum()
+    result = catmc.evaluate(table)
+    assert "The scores leave out smokes" in str(result)
+    assert [one.column for one in result.columns if one.model.cells] == ["q0"]

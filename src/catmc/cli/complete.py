@@ -125,7 +125,11 @@ def complete(
             tell(*summary.describe_fills(task.accounts(), holes, filled, draws))
             if isinstance(data.content, EncodedTable):
                 tell(*_describe_ties(data.content, source))
-            tell(*([] if completer is None or draws else describe_fit(completer)), *remarks)
+            if completer is not None and not draws:
+                tell(*describe_fit(completer))
+                if isinstance(data.content, EncodedTable):
+                    tell(*_describe_unscored(data.content))
+            tell(*remarks)
             tell(
                 *(
                     f"Wrote {one}."
@@ -133,6 +137,15 @@ def complete(
                     if one not in (None, "-")
                 )
             )
+
+
+def _describe_unscored(table: "EncodedTable") -> list[str]:
+    """Say which fills the held-out scores do not speak of."""
+    from catmc.schema.relations import describe_unscored
+
+    derived = table.schema.relations or any(one.formula for one in table.schema.columns.values())
+    exact = ["The scores leave out the fills that a relation determines."] * bool(derived)
+    return exact + describe_unscored(table)
 
 
 def _describe_ties(table: "EncodedTable", source: Source) -> list[str]:

@@ -46,12 +46,14 @@ def filled_columns(schema: Schema | None, count: int) -> Array:
 
 def dataset_of(table: EncodedTable, edges: tuple[Array, ...]) -> Dataset:
     """Return a table as a method takes it."""
+    scored = table.scored_holes()
     if not edges:
-        return Dataset(table.observations.cells, holes=table.holes, groups=table.groups)
+        holes = np.ascontiguousarray(scored[:, : table.holes.shape[1]])
+        return Dataset(table.observations.cells, holes=holes, groups=table.groups)
     numbers = _numbers(table, len(edges) > table.numeric.shape[1])
     cells = _with_bins(table.observations.cells, numbers, edges)
     holes = np.zeros(cells.shape, bool)
-    holes[:, : len(table.schema.variables)] = np.hstack([table.holes, table.numeric_holes])
+    holes[:, : len(table.schema.variables)] = scored
     return Dataset(cells, numbers=numbers, holes=holes, groups=table.groups)
 
 

@@ -157,7 +157,8 @@ class Results:
         """The `most` columns with the most test cells, in the data's order."""
         largest = sorted(range(len(self.columns)), key=lambda j: -self.columns[j].model.cells)
         header = ["column", "cells", "log loss", "baseline", "accuracy", "baseline", "verdict"]
-        chosen = ((self.column_names[j], self.columns[j]) for j in sorted(largest[:most]))
+        scored = sorted(j for j in largest[:most] if self.columns[j].model.cells)
+        chosen = ((self.column_names[j], self.columns[j]) for j in scored)
         return [header] + [[name, *_versus(c, "accuracy"), c.verdict] for name, c in chosen]
 
     def number_table(self, most: int) -> list[list[str]]:

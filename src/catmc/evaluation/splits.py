@@ -17,7 +17,7 @@ from catmc.estimators import numeric
 from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable, reread_table
 from catmc.schema.observations import Observations, as_observations
-from catmc.schema.relations import FreeTable, free_table
+from catmc.schema.relations import FreeTable, describe_unscored, free_table
 
 DEFAULT_HOLDOUT = 0.2
 MAX_FOLDS = 100
@@ -83,7 +83,7 @@ def choose(
         return _given(data, test, rng)
     free = free_table(data)
     protocol = _held_out(free, holdout, folds, kind, rng)
-    if free is data or len(observations_of(free)) == len(observations_of(data)):
+    if not (isinstance(free, FreeTable) and free.computed):
         return protocol
     return replace(protocol, notes=(*protocol.notes, "Derived columns are computed, not scored."))
 
@@ -176,7 +176,7 @@ def _like_holes(
     """Hide cells in the shape of the table's holes, `count` times. No cell is scored twice."""
     cells, width = known.cells, table.observations.shape[1]
     columns = cells.by_row.indices
-    filled = np.hstack([table.holes, table.numeric_holes]).sum(axis=0)[columns] > 0
+    filled = table.scored_holes().sum(axis=0)[columns] > 0
     draws, done = [], np.zeros(len(cells), bool)
     for _ in range(count):
         held = sampler.draw(_count(share, cells))
@@ -189,7 +189,7 @@ def _like_holes(
         done |= scored
     description = "observed cells, held out in the shape of the table's own holes"
     description += f" in {len(draws)} fits" * (len(draws) > 1)
-    notes: tuple[str, ...] = ()
+    notes = tuple(describe_unscored(table))
     if unscored := width - len(np.unique(columns[done & (columns < width)])):
         notes += (
             f"Columns with few holes or none are not scored ({unscored:,} of {width:,}). The "

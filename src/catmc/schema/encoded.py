@@ -49,6 +49,10 @@ class EncodedTable:
         """(rows, numeric columns) bool: the cells that may be filled."""
         return self._holes(self.numeric_states, self.numeric_names)
 
+    def scored_holes(self) -> Array:
+        """Return (rows, variables) bool: the holes that held-out cells can stand for."""
+        return np.hstack([self.holes, self.numeric_holes])
+
     def _holes(self, states: Array, names: Sequence[Any]) -> Array:
         holes = states == HOLE
         holes[[not self.schema[name].is_filled for name in names]] = False

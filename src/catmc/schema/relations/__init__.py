@@ -5,6 +5,19 @@ within what the observed cells allow, and the rest is computed.
 """
 
 from catmc.schema.relations.search import with_relations
-from catmc.schema.relations.ties import FreeTable, Ties, describe_relations, free_table
+from catmc.schema.relations.ties import (
+    FreeTable,
+    Ties,
+    describe_relations,
+    describe_unscored,
+    free_table,
+)
 
-__all__ = ["FreeTable", "Ties", "describe_relations", "free_table", "with_relations"]
+__all__ = [
+    "FreeTable",
+    "Ties",
+    "describe_relations",
+    "describe_unscored",
+    "free_table",
+    "with_relations",
+]

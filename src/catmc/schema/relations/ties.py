@@ -1,8 +1,9 @@
 """A table's relations at work: its free variables, and from their fills a possible table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from catmc.runtime.jit import Array
 from catmc.runtime.record import Fields, Record
 from catmc.schema.decoding import CellStatus
 from catmc.schema.encoded import EncodedTable
-from catmc.schema.relations.base import Belief, Definition, Relation
+from catmc.schema.relations.base import Belief, Definition, Relation, listed
 from catmc.schema.relations.constraints import AtMost, Constant, Gate, Implies, commonest_in_group
 from catmc.schema.relations.definitions import Formula
 from catmc.schema.relations.entries import relations_of
@@ -49,6 +50,19 @@ class FreeTable(EncodedTable):
     """A table from which the relations have been taken out, so that cells can be hidden."""
 
     ties: Array  # a number for each variable, shared by those that must be hidden together
+    computed: frozenset[int]  # the variables that are emptied
+    gates: Sequence[Gate]
+    unknown: Mapping[int, Array]  # for each gate's variable, a mark on the rows that lack it
+
+    def scored_holes(self) -> Array:
+        """Leave out unknown gates, and their follow-ups, which may never be filled.
+
+        Such a gate's fill rests on its follow-ups being blank, which no hidden cell can imitate.
+        """
+        holes = super().scored_holes()
+        for gate in self.gates:
+            holes[np.ix_(self.unknown[gate.members[0]], list(gate.members))] = False
+        return holes
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,7 +266,15 @@ class Ties:
         fields["observations"] = replace(
             table.observations, cells=Cells.from_codes(codes, cells.layout)
         )
-        return FreeTable(**fields, ties=self._hidden_together())
+        gates = [one for one in self.relations if isinstance(one, Gate)]
+        unknown = {one.members[0]: np.isnan(known[one.members[0]]) for one in gates}
+        return FreeTable(
+            **fields,
+            ties=self._hidden_together(),
+            computed=self.computed,
+            gates=gates,
+            unknown=unknown,
+        )
 
     def settle(
         self,
@@ -346,6 +368,19 @@ def describe_relations(table: EncodedTable, lines: Any = None, gates: bool = Tru
         if gates or not isinstance(relation, Gate):
             described.append(text)
     return described
+
+
+def describe_unscored(table: EncodedTable) -> list[str]:
+    """Return a sentence on the gates that have holes, if any: the scores leave those out."""
+    gates = {str(gate) for spec in table.schema.columns.values() for gate in spec.skip_when or ()}
+    holed = np.append(table.holes.any(axis=0), table.numeric_holes.any(axis=0))
+    names = [name for name in compress(table.schema.variables, holed) if str(name) in gates]
+    if not names:
+        return []
+    return [
+        f"The scores leave out {listed(names)}: a gate is filled by whether its "
+        "follow-ups were answered."
+    ]
 
 
 def _blank_rate(gate: Gate, observed: Sheet) -> float:

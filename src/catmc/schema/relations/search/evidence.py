@@ -110,7 +110,7 @@ def rival_error_rate(counts: Array) -> float:
 
 def few_enough(exceptions: int, rows: int, expected: float) -> bool:
     """Say whether the exceptions could be entry errors, when the rival would show `expected`."""
-    return exceptions <= min(max(MOST_ERRORS * rows, 2), MOST_OF_RIVAL * expected)
+    return exceptions <= min(max(MOST_ERRORS * rows, min(rows // 40, 2)), MOST_OF_RIVAL * expected)
 
 
 def convincing(exceptions: int, rows: int, expected: float, nats: float = 0.0) -> bool:

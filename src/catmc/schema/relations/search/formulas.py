@@ -1,4 +1,4 @@
-"""Finding sums, means and differences of columns, and logs and squares of one."""
+"""Finding sums, means, differences, products and ratios of columns, and logs and squares of one."""
 
 import math
 import re
@@ -18,6 +18,8 @@ _MOST_UNEXPLAINED = 0.15  # by the pairwise correlations, which holes make noisy
 _RIVAL_NOISE = 0.1  # of the target's standard deviation, left by a regression that is no formula
 _SPARE_ROWS = 12  # complete rows beyond the terms
 _FIT_ROWS = 400
+_MOST_FACTORS = 6
+_POWER_SLACK = 0.2  # how far from a whole number a fitted exponent may be
 _TOTAL = re.compile(r"total|sum|score|mean|av(?:era)?ge?", re.IGNORECASE)
 _CURVES: dict[str, Callable[[Array], Array]] = {
     "{}": np.positive,
@@ -68,6 +70,7 @@ def find_formulas(
         if len(signed)
         else None
     )
+    logs = _Logs(amounts) if numeric.any() else None
     usable = np.array(
         [
             sample.members[k] not in taken and "`" not in str(one.name)
@@ -90,6 +93,8 @@ def find_formulas(
         ]
         found = next(filter(None, (_of_one(amounts, own, target, k) for k in partners)), None)
         found = found or _of_several(amounts, own, target, _terms(matrix, target, usable, noise))
+        if found is None and logs is not None and numeric[target]:
+            found = _of_product(amounts, own, target, logs.powers(target, usable, noise))
         usable[target] = found is None
         if found is not None:
             yield (
@@ -97,6 +102,58 @@ def find_formulas(
                 tuple(sample.members[places[k]] for k in found[0]),
                 found[1],
             )
+
+
+class _Logs:
+    """The logarithms of the columns that are mostly positive, in which a product is a sum."""
+
+    def __init__(self, amounts: Array) -> None:
+        positive = (amounts > 0).sum(axis=1) > np.isfinite(amounts).sum(axis=1) / 2
+        self.places = np.flatnonzero(positive)
+        self.lines = np.log(np.where(amounts[positive] > 0, amounts[positive], np.nan))
+        self.matrix = correlations(self.lines, self.lines)
+
+    def powers(self, target: int, usable: Array, noise: float) -> dict[int, int]:
+        """Return the whole exponents of the columns whose product is near the target, if any."""
+        if target not in self.places:
+            return {}
+        own = int(np.searchsorted(self.places, target))
+        terms = _terms(self.matrix, own, usable[self.places], noise)[:_MOST_FACTORS]
+        lines = self.lines[[own, *terms]]
+        lines = lines[:, np.isfinite(lines).all(axis=0)][:, :_FIT_ROWS]
+        if len(terms) < 2 or lines.shape[1] < len(terms) + _SPARE_ROWS:
+            return {}
+        design = np.column_stack([*lines[1:], np.ones(lines.shape[1])])
+        kept = np.arange(len(design))
+        for _ in range(2):  # the second fit is without any entry errors
+            fit = np.linalg.lstsq(design[kept], lines[0, kept])[0]
+            kept = np.argsort(np.abs(lines[0] - design @ fit))[: -1 - len(design) // 20]
+        powers = np.round(fit[:-1]).astype(int)
+        if np.abs(fit[:-1] - powers).max() > _POWER_SLACK:
+            return {}
+        pairs = zip(self.places[terms].tolist(), powers.tolist(), strict=True)
+        return {place: power for place, power in sorted(pairs) if power}
+
+
+def _of_product(
+    amounts: Array, own: Sequence[Variable], target: int, powers: dict[int, int]
+) -> tuple[list[int], str] | None:
+    if len(powers) < 2:
+        return None
+    with np.errstate(all="ignore"):
+        product = np.prod([amounts[k] ** power for k, power in powers.items()], axis=0)
+        ratios = amounts[target] / product
+    rows = np.isfinite(amounts[target] + product)
+    for digits in (1, 2, 3, 4, 6):
+        constant = float(f"{np.median(ratios[rows & (product != 0)]):.{digits}g}")
+        residuals = (amounts[target] - constant * product)[rows]
+        if _holds(residuals, own[target], _rival_rate(amounts[target], own[target]), len(powers)):
+            text = f"{constant:.10g}"
+            for k, power in sorted(powers.items(), key=lambda pair: pair[1] < 0):
+                text += f" {'*' if power > 0 else '/'} {quoted(own[k].name)}"
+                text += f"^{abs(power)}" * (abs(power) > 1)
+            return list(powers), text.removeprefix("1 * ")
+    return None
 
 
 def _terms(matrix: Array, target: int, usable: Array, noise: float) -> list[int]:
