@@ -10,7 +10,7 @@ import numpy as np
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema.relations.base import Belief, Context, Definition, Relation, listed
-from catmc.schema.relations.constraints import Constant, Gate, Implies, commonest_in_group
+from catmc.schema.relations.constraints import AtMost, Constant, Gate, Implies, commonest_in_group
 from catmc.schema.relations.definitions import Formula
 from catmc.schema.relations.variables import NOT_ASKED, Values
 
@@ -198,6 +198,14 @@ class Component:
         support, probabilities = belief(variable)
         known = asked({k: v[rows, None] for k, v in sheet.items()}, self.order)
         own = self.relations[0].variables[variable]
+        # A regression has learned a bound already, so cutting its tail off would count it twice.
+        bounds = [
+            one
+            for one in self.relations
+            if isinstance(one, AtMost) and variable in one.members and own.labels is None
+        ]
+        for bound in bounds:
+            support = bound.nearest(variable, known | {variable: support})
         values, moved = (
             known | {variable: support if own.labels else own.value(support)},
             {variable},
