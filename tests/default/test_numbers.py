@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import catmc
-from catmc.data.frames import encode_objects
+from catmc.data.columns import encode_objects
 from catmc.data.numbers import Grid
 from catmc.methods.numbers.mixture import Mixture
 from catmc.methods.numbers.predictions import NumberPredictions

@@ -5,7 +5,7 @@ import pytest
 import scipy.io
 
 from catmc import InputError
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.files import open_document
 from catmc.files.stacking import save_with_lines
 

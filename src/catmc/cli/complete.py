@@ -127,7 +127,7 @@ def complete(
                 tell(*_describe_ties(data.content, source))
             if completer is not None and not draws:
                 tell(*describe_fit(completer))
-                if isinstance(data.content, EncodedTable):
+                if model is None and isinstance(data.content, EncodedTable):
                     tell(*_describe_unscored(data.content))
             tell(*remarks)
             tell(

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from catmc.cluster.tasks import Call, Cluster, Future, WorkerValue, by_shard
-from catmc.data.frames import Column, named_columns, sort_objects
+from catmc.data.columns import Column, sort_objects
+from catmc.data.frames import named_columns
 from catmc.data.scale import MAX_LEVELS, Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError, require

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Column, to_arrow
+from catmc.data.columns import Column, to_arrow
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import require
 from catmc.files.long import read_ids

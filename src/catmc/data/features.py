@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from catmc.data.frames import Column, named_columns
+from catmc.data.columns import Column
+from catmc.data.frames import named_columns
 from catmc.data.vocabulary import Vocabulary, as_ids
 from catmc.errors import InputError
 from catmc.runtime.jit import Array

@@ -19,6 +19,7 @@ from catmc.methods.convex.interior import check_size
 from catmc.methods.convex.model import Certificate, ConvexModel
 from catmc.methods.convex.response import Box
 from catmc.methods.convex.settings import Settings
+from catmc.methods.ranking import clicks
 from catmc.methods.solution import Solution
 from catmc.options import RandomState
 from catmc.runtime.jit import Array
@@ -124,7 +125,8 @@ class ConvexCompleter(BaseCompleter):
     @property
     def _convex_model(self) -> ConvexModel:
         model = self.model_
-        assert isinstance(model, ConvexModel)
+        if not isinstance(model, ConvexModel):
+            raise clicks.refusal("the convex estimate")
         return model
 
     def _solve(self, data: Dataset, start: Model | None, pool: Pool, monitor: Monitor) -> Solution:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from catmc.data.frames import Change, Column, as_frame
+from catmc.data.columns import Column
+from catmc.data.frames import Change, as_frame
 from catmc.runtime.jit import Array
 from catmc.schema import EncodedTable, Schema, words
 from catmc.schema.naming import stated_columns

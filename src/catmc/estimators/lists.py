@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from catmc.data.frames import named_columns, to_arrow
+from catmc.data.columns import to_arrow
+from catmc.data.frames import named_columns
 from catmc.data.scale import Scale, category_values
 from catmc.data.vocabulary import Vocabulary, as_ids
 from catmc.errors import InputError

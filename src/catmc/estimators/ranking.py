@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from catmc.data.frames import to_arrow
+from catmc.data.columns import to_arrow
 from catmc.estimators.fitted import Fitted
 from catmc.estimators.lists import (
     Order,

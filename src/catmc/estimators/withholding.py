@@ -56,9 +56,12 @@ def without_rare_labels(state: FittedState) -> FittedState:
 
 def among_kept(state: FittedState, columns: Array, probabilities: Array) -> Array:
     """Return the probabilities of cells in these columns, given that no withheld label is true."""
+    every = state.columns.scales
+    if len(every) == 1 and not any(map(_is_placeholder, every[0].labels)):
+        return probabilities
     scales = state.layout.scales_of(columns)
     for scale in np.flatnonzero(np.bincount(scales)).tolist():
-        withheld = list(map(_is_placeholder, state.columns.scales[scale].labels))
+        withheld = list(map(_is_placeholder, every[scale].labels))
         if not any(withheld):
             continue
         cells = np.flatnonzero(scales == scale)

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from catmc.data.frames import Changes, Column, ColumnFrame, Frame
+from catmc.data.columns import Column
+from catmc.data.frames import Changes, ColumnFrame, Frame
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema.naming import unique_names

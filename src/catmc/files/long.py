@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from catmc.data.frames import Change, Column
+from catmc.data.columns import Column
+from catmc.data.frames import Change
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError
 from catmc.files.document import Document

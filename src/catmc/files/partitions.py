@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from catmc.data.frames import Changes, Column, encode
+from catmc.data.columns import Column, encode
+from catmc.data.frames import Changes
 from catmc.errors import InputError
 from catmc.files.document import Document
 from catmc.files.saving import format_of, save_table

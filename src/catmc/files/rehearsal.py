@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.files.damage import refusing_damage
 from catmc.files.document import Document
 from catmc.files.saving import format_of, is_rewritten, save_like

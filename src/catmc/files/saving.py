@@ -8,7 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from catmc.data.frames import Changes, Column, ColumnFrame, encode
+from catmc.data.columns import Column, encode
+from catmc.data.frames import Changes, ColumnFrame
 from catmc.errors import InputError, require
 from catmc.files.document import Document
 from catmc.files.formats.delimited import DelimitedDocument, Dialect

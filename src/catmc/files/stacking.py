@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Change, Changes, Column, Notes
+from catmc.data.columns import Column, Notes
+from catmc.data.frames import Change, Changes
 from catmc.errors import InputError
 from catmc.files.document import Document
 from catmc.files.formats.variable_names import legal_names

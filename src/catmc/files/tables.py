@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from catmc.data.frames import Column, Nested, to_arrow
+from catmc.data.columns import Column, Nested, to_arrow
 from catmc.schema import words
 from catmc.schema.markers import possible_answers
 

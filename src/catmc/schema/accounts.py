@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.runtime.jit import Array
 from catmc.schema import words
 from catmc.schema.decoding import CellStatus

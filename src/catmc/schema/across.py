@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.schema.batteries import hint_at_zeros, settle_codes
 from catmc.schema.guessing import Draft, Verdict
 from catmc.schema.languages import pattern, plain

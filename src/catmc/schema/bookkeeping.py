@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.schema import words
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from catmc.data.frames import Column, whole_if_possible
+from catmc.data.columns import Column, whole_if_possible
 from catmc.data.numbers import Grid
 from catmc.data.scale import Scale
 from catmc.runtime.jit import Array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema import words

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Change, Column, Frame
+from catmc.data.columns import Column
+from catmc.data.frames import Change, Frame
 from catmc.errors import InputError
 from catmc.runtime.jit import Array
 from catmc.schema.decoding import HOLE, CellStatus, spellings_of

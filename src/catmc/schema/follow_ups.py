@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from catmc.data.frames import whole_if_possible
+from catmc.data.columns import whole_if_possible
 from catmc.runtime.jit import Array
 from catmc.schema import designs, words
 from catmc.schema.blanks import Blanks

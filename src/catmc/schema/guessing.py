@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.data.scale import MAX_LEVELS
 from catmc.errors import InputError
 from catmc.schema import kinds, words

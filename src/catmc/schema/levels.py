@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.schema import non_answers, words
 from catmc.schema.order import known_order
 from catmc.schema.spec import ColumnSchema

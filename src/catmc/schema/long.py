@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from catmc.data.frames import Column, whole_if_possible
+from catmc.data.columns import Column, whole_if_possible
 from catmc.data.scale import Scale
 from catmc.data.times import as_times
 from catmc.data.vocabulary import Vocabulary, merge_forms

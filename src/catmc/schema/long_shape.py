@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.runtime.jit import Array
 from catmc.schema import words
 

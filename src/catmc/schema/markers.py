@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.schema import words
 
 _AMBIGUOUS = frozenset({"NA", "."})

@@ -10,8 +10,9 @@ from typing import Any, Self, cast
 import numpy as np
 
 from catmc.data.cells import Cells, Layout, row_order
+from catmc.data.columns import encode_numpy
 from catmc.data.dataset import Dataset
-from catmc.data.frames import encode_numpy, named_columns
+from catmc.data.frames import named_columns
 from catmc.data.scale import MAX_LEVELS, Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from catmc.data.cells import Cells
-from catmc.data.frames import Column, Frame, as_frame
+from catmc.data.columns import Column
+from catmc.data.frames import Frame, as_frame
 from catmc.data.scale import Scale
 from catmc.data.vocabulary import Vocabulary
 from catmc.errors import InputError

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.schema import bookkeeping
 from catmc.schema.decoding import HOLE
 from catmc.schema.gates import Decoded

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from catmc.data.frames import Changes, Column, Notes, encode
+from catmc.data.columns import Column, Notes, encode
+from catmc.data.frames import Changes
 from catmc.errors import InputError
 from catmc.files import headers, limits
 from catmc.files.document import Document, ReadOptions

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Changes, Column, Notes, encode_objects
+from catmc.data.columns import Column, Notes, encode_objects
+from catmc.data.frames import Changes
 from catmc.errors import InputError, require
 from catmc.files import headers, limits
 from catmc.files.document import Document, ReadOptions

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from catmc.data.frames import Changes, Column, Notes, encode_objects
+from catmc.data.columns import Column, Notes, encode_objects
+from catmc.data.frames import Changes
 from catmc.errors import InputError, require
 from catmc.files import limits
 from catmc.files.document import Document, ReadOptions

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from catmc.data.frames import Column
+from catmc.data.columns import Column
 from catmc.errors import InputError, require
 from catmc.files.formats.variable_names import cut, legal_names
 from catmc.files.streams import suffix_of

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from catmc.data.frames import Changes, Column, encode, to_arrow
+from catmc.data.columns import Column, encode, to_arrow
+from catmc.data.frames import Changes
 from catmc.errors import InputError
 from catmc.files import limits
 from catmc.files.document import Document

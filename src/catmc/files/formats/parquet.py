@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from catmc.data.frames import ArrowFrame, Changes, Column, Notes, encode
+from catmc.data.columns import Column, Notes, encode
+from catmc.data.frames import ArrowFrame, Changes
 from catmc.errors import InputError
 from catmc.files import limits
 from catmc.files.damage import refusing_damage

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from catmc.runtime.jit import Array
 from catmc.runtime.record import Fields, Record
 from catmc.schema.decoding import CellStatus
 from catmc.schema.encoded import EncodedTable
-from catmc.schema.relations.base import Belief, Definition, Relation, listed
+from catmc.schema.relations.base import Belief, Definition, Relation
 from catmc.schema.relations.constraints import AtMost, Constant, Gate, Implies, commonest_in_group
 from catmc.schema.relations.definitions import Formula
 from catmc.schema.relations.entries import relations_of
@@ -61,7 +60,7 @@ class FreeTable(EncodedTable):
         """
         holes = super().scored_holes()
         for gate in self.gates:
-            holes[np.ix_(self.unknown[gate.members[0]], list(gate.members))] = False
+            holes[:, gate.members] &= ~self.unknown[gate.members[0]][:, None]
         return holes
 
 
@@ -347,40 +346,6 @@ def free_table(table: Any) -> Any:
     """Return a table's free variables. Anything else, and a table without ties, stays as it is."""
     ties = Ties.of(table) if isinstance(table, EncodedTable) else None
     return table if ties is None else ties.reduced(table)
-
-
-def describe_relations(table: EncodedTable, lines: Any = None, gates: bool = True) -> list[str]:
-    """Return each relation in plain words, with its exceptions.
-
-    `lines` gives the numbers by which the user knows some rows; by default they count from 1.
-    """
-    ties, described = Ties.of(table), []
-    for relation, broken, _ in ties.exceptions(ties.observed(table), table.groups) if ties else ():
-        text, rows = relation.describe(), np.flatnonzero(broken)
-        if isinstance(relation, Constant):
-            text = text.replace("each group", f"each {table.schema.groups}")
-        if len(rows):
-            first = ", ".join(
-                map(str, (rows[:5] + 1 if lines is None else lines(rows[:5])).tolist())
-            )
-            where = f"{'row' if lines is None else 'line'}{'s' * (len(rows) > 1)}"
-            text += f", except in {len(rows):,} {where} ({first}{', ...' * (len(rows) > 5)})"
-        if gates or not isinstance(relation, Gate):
-            described.append(text)
-    return described
-
-
-def describe_unscored(table: EncodedTable) -> list[str]:
-    """Return a sentence on the gates that have holes, if any: the scores leave those out."""
-    gates = {str(gate) for spec in table.schema.columns.values() for gate in spec.skip_when or ()}
-    holed = np.append(table.holes.any(axis=0), table.numeric_holes.any(axis=0))
-    names = [name for name in compress(table.schema.variables, holed) if str(name) in gates]
-    if not names:
-        return []
-    return [
-        f"The scores leave out {listed(names)}: a gate is filled by whether its "
-        "follow-ups were answered."
-    ]
 
 
 def _blank_rate(gate: Gate, observed: Sheet) -> float:
