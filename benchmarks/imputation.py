@@ -228,7 +228,8 @@ def levels(data):
         return {"pay": regression} | _means(stayed=t.born == t.lives, rich=rich, pay=t.pay)
 
     holed, nominal = ["born", "lives", "pay"], ["born", "lives"]
-    return Study(people.round(2), ["age"], holed, models, missing=0.2, nominal=nominal)
+    # For a target of many classes, cart tries every split of a predictor's 40 levels.
+    return Study(people.round(2), ["age"], holed, models, "default", 0.2, nominal=nominal)
 
 
 def schools(data):
