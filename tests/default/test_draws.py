@@ -390,6 +390,19 @@ def test_a_model_draws_what_impute_draws():
     np.testing.assert_array_equal(draws[2].to_numpy()[rows, columns], codes[2] + 1)
 
 
+def test_codes_stay_aligned_where_draws_ask_different_follow_ups():
+    table = made.survey(300, 3).assign(smokes=lambda t: np.where(t.q0 % 2, "Yes", "No"))
+    table["brand"] = table.q1.where(table.smokes == "Yes")
+    table = made.holed(table.drop(columns="q0").assign(q1=table.q1[::-1].to_numpy()))
+    schema = {"brand": {"skip_when": {"smokes": ["No"]}}}
+    model = Completer(quick=True, n_jobs=1).fit(table, schema=schema)
+    draws, (rows, columns, codes) = model.sample(table, 3), model.draws(table, 3)
+    assert not draws[0].brand.isna().equals(draws[2].brand.isna())
+    names = model.observations_.columns.ids[columns]
+    for row, name, code in zip(rows, names, codes[2], strict=True):
+        assert draws[2][name][row] == model.categories(name)[code]
+
+
 def test_a_few_new_rows_borrow_from_the_fitted_ones():
     rng = np.random.default_rng(0)
     answers = np.arange(300) % 4

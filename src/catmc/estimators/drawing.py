@@ -67,6 +67,8 @@ class Sampler(Fitted):
     def draws(self, table: Any, n_draws: int = 20) -> tuple[Array, Array, Array]:
         """Return the category columns of `sample`, as positions and category codes.
 
+        A follow-up whose gate is a hole is left out, since only some draws ask it.
+
         Parameters
         ----------
         table, n_draws
@@ -86,11 +88,14 @@ class Sampler(Fitted):
         (5, 392)
         """
         found = checked(imputation_by(self, table, n_draws))
-        rows, columns, _ = found.cells[0]
-        wanted = np.flatnonzero(columns < len(found.table.positions))
-        wanted = wanted[np.argsort(rows[wanted], kind="stable")]
-        codes = np.array([values[wanted] for *_, values in found.cells], np.int16)
-        return rows[wanted], columns[wanted], codes
+        rows, columns = (part.astype(np.int32) for part in np.nonzero(found.table.holes))
+        codes = np.empty((len(found.cells), len(rows)), np.int16)
+        for own, cells in zip(codes, found.cells, strict=True):
+            grid = np.full((len(found.table.holes), len(found.table.schema.variables)), -1.0)
+            grid[cells[:2]] = cells[2]
+            own[:] = grid[rows, columns]
+        drawn = (codes >= 0).all(axis=0)
+        return rows[drawn], columns[drawn], codes[:, drawn]
 
 
 def imputation_by(
