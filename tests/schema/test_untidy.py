@@ -195,6 +195,29 @@ def test_limits_losses_and_currencies_are_amounts(survey, text, amount):
     assert np.isnan(read_table(table, {"x": {"skip": [text]}}).numeric[0, 0])
 
 
+@pytest.mark.parametrize("margin", ["", ","])
+@pytest.mark.parametrize("label", ["Total", "Mittelwert", "Média:", "Totaal"])
+def test_a_last_row_of_sums_is_no_respondent(survey, read_file, margin, label):
+    lines = [*survey.to_csv(index_label="id").splitlines(), f"{label},3,,,"]
+    assert read_file("".join(f"{margin}{line}\n" for line in lines)).frame.row_count == 300
+
+
+def test_max_is_a_respondent(read_file):
+    rows = [
+        f"{name},{'yes' if n % 2 else 'no'},{n % 3}"
+        for n, name in enumerate("ABCDEFGHIJKLMNOPQRST")
+    ]
+    assert read_file("\n".join(["who,pet,kids", *rows, "Max,yes,2"])).frame.row_count == 21
+
+
+@pytest.mark.parametrize("regular", [True, False])
+def test_the_labels_of_a_pivot_table(survey, rng, holes, regular):
+    first = np.arange(300) % 4 == 0
+    teams = pd.Series(rng.choice(["Red", "Blue", "Gold"], 300))
+    survey.insert(0, "team", teams.where(first if regular else rng.permutation(first)))
+    assert holes(read_table(survey), "team").sum() == (0 if regular else 225)
+
+
 def test_plain_numbers_agree_with_amounts(rng):
     values = [*map(str, rng.normal(size=300).round(3)), "", None, "n/a"]
     values = [values[place] for place in rng.permutation(len(values))]

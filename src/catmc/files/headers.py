@@ -13,6 +13,7 @@ import numpy as np
 from catmc.data.columns import Column
 from catmc.runtime.jit import Array
 from catmc.schema import words
+from catmc.schema.languages import phrases, plain
 from catmc.schema.non_answers import is_reason
 
 Row = Sequence[Any]
@@ -24,9 +25,6 @@ _MOST_HEADERS = 5
 _MOST_COLUMNS = 300  # those that are looked at
 _COMMENTS = ("#", "sep=", "```")
 _SUBHEADER = re.compile(r"(?:open-ended )?response|-+|\([^\d]+\)|\[[^\d]+\]")  # or a unit
-_TOTAL = re.compile(
-    r"(?:(?:grand )?totals?|sum|mean|average|avg|median|sd|std|stdev|min|max|count|gesamt|summe):?"
-)
 _NOTE = re.compile(
     r"#\D|(?:notes?|sources?|exported|generated|end of|total)\b|\(?\d+ (?:rows|rec)|\*"
 )
@@ -85,7 +83,8 @@ def find_heading(rows: Sequence[Row], header: bool | None) -> Heading:
 def footer_length(tail: Sequence[Row], body: Sequence[Row], gaps: Sequence[bool]) -> int:
     """How many of the last rows are notes or totals. `gaps` marks rows after a blank one."""
     above = body[: max(1, len(body) - len(tail))]
-    firsts = _column(above, 0)
+    margin = min(((_filled(row) or [0])[0] for row in above[:_MOST_TITLES]), default=0)
+    firsts = _column(above, margin)
     numbered = _all_numbers(firsts)
     # Under other text, "Average" may be an answer.
     labelled = numbered or any(gaps) or len(firsts) == firsts.total() >= 10
@@ -93,11 +92,18 @@ def footer_length(tail: Sequence[Row], body: Sequence[Row], gaps: Sequence[bool]
     for back, (row, gap) in enumerate(zip(tail[::-1], gaps[::-1], strict=True)):
         if len(body[0]) < 2 or back + 1 >= len(body):
             break
-        first = words.fold(_text(row[0]))
-        if sum(other[0] == row[0] for other in body) > 1:
+        lead = min([margin, *_filled(row)])
+        cell = row[lead] if lead < len(row) else ""
+        if lead < margin:  # the margin is not empty after all
+            numbered, labelled = False, any(gaps)
+        first = words.fold(_text(cell))
+        if sum(list(other[lead : lead + 1]) == [cell] for other in body) > 1:
             break
-        prose = _filled(row) == [0] and _is_phrase(row[0])
-        total = _TOTAL.fullmatch(first) and (labelled or "total" in first)
+        prose = _filled(row) == [lead] and _is_phrase(cell)
+        summary = plain(first).rstrip(" :") in phrases("names", "totals")
+        numbers = words.amounts([row[place] for place in _filled(row)[1:]]) if summary else []
+        # Max may be the last of a list of people, with answers in words.
+        total = summary and ("total" in first or numbered or (labelled and None not in numbers))
         note = first == "```" or (prose and (gap or numbered or _NOTE.match(first)))
         if total or note or (not first and _is_summary(row, above)):
             length = back + 1
@@ -120,8 +126,8 @@ def note_rows(first: Column, lone: Array) -> Array:
     column has nowhere else, where the column holds codes or chance would not bring a new answer.
     """
     values = first.values
-    phrases = [code for code in np.unique(first.codes[lone]).tolist() if _is_phrase(values[code])]
-    forms = {code: _form(words.key(values[code])) for code in phrases}
+    worded = [code for code in np.unique(first.codes[lone]).tolist() if _is_phrase(values[code])]
+    forms = {code: _form(words.key(values[code])) for code in worded}
     novel = set(forms.values())
     usual: Counter[str] = Counter()
     for value, count in zip(values, np.bincount(first.codes[~lone]).tolist(), strict=False):
@@ -131,7 +137,7 @@ def note_rows(first: Column, lone: Array) -> Array:
             form = _form(words.key(value))
             usual[form] += count
             novel.discard(form)
-    notes: Array = lone & np.isin(first.codes, [code for code in phrases if forms[code] in novel])
+    notes: Array = lone & np.isin(first.codes, [code for code in worded if forms[code] in novel])
     with_digits = sum(count for form, count in usual.items() if "0" in form)
     coded = 2 * with_digits > usual.total() and not any(" " in form for form in usual)
     once = sum(count == 1 for count in usual.values())

@@ -51,7 +51,8 @@ def accounts(reading: EncodedTable) -> Iterator[Account]:
             continue
         column = reading.columns[place]
         if spec.is_category:
-            merges = [one for one in reading.spellings[index].values() if len(one) > 1]
+            spellings = reading.spellings[index].values()  # 2 and "2" are not worth a word
+            merges = [one for one in spellings if len(set(map(str, one))) > 1]
             markers = hole_markers(column, reading.value_states[index])
             yield _account(name, spec, column, reading.states[index], merges, markers)
             index += 1

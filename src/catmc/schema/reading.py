@@ -32,7 +32,7 @@ from catmc.schema.numbers import number_states
 from catmc.schema.observations import Observations, layout_of
 from catmc.schema.roles import with_roles
 from catmc.schema.spec import ColumnSchema, Schema
-from catmc.schema.withholding import almost_empty, with_fill, withheld
+from catmc.schema.withholding import almost_empty, block_labels, with_fill, withheld
 
 
 def read_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = ()) -> EncodedTable:
@@ -79,7 +79,9 @@ def survey_table(table: Any, schema: Any = None, missing: Iterable[Any] | Any = 
     encoded = _encode(frame, columns, schema, range(len(names)), guessing=True)
     encoded = _revised(encoded, with_follow_ups(schema.columns, encoded.decoded(), stated))
     encoded = _marked(encoded)
-    sparse = almost_empty(encoded.schema, encoded.decoded(), stated) if frame.named else {}
+    sparse: dict[Any, ColumnSchema] = {}
+    for rule in (almost_empty, block_labels) if frame.named else ():
+        sparse |= rule(encoded.schema, encoded.decoded(), stated)
     # Such a column may be a gate, whose holes no longer leave its follow-ups undecided.
     return _marked(_revised(encoded, sparse)) if sparse else encoded
 

@@ -71,5 +71,25 @@ def almost_empty(
     return found
 
 
+def block_labels(
+    schema: Schema, table: Decoded, stated: Mapping[Any, ColumnSchema]
+) -> dict[Any, ColumnSchema]:
+    """Return the schemas of the leading columns that name each block of rows just once.
+
+    A pivot table is exported so, and its blanks mean "as above".
+    """
+    found = {}
+    for name in list(schema.columns)[:2]:
+        spec = schema[name]
+        worded = spec.is_filled and str in map(type, spec.categories or ())
+        if worded and not spec.skip_when and not _is_asked_for(stated[name]):
+            states = table.states[name]
+            given = np.flatnonzero(states >= 0)
+            steps = np.diff(given, append=len(states))
+            if len(given) >= _FEW_HOLES and given[0] == 0 and 1 < steps.min() == steps.max():
+                found[name] = withheld(spec, "the column labels blocks of rows")
+    return found
+
+
 def _is_asked_for(stated: ColumnSchema) -> bool:
     return bool(stated.fill or stated.is_category or stated.categories)
