@@ -63,3 +63,14 @@ def table(shape, observed=0.8):
         return pa.array(stars, mask=rng.random(shape[0]) > observed)
 
     return pa.table({f"q{j}": answers(one) for j, one in enumerate(simulation.column_factors)})
+
+
+def mixed_table(shape):
+    """Like `table`, with a fifth of the columns numbers, a total, and an id for each 20 rows."""
+    rng, answers = np.random.default_rng(1), table(shape, observed=1.0)
+    values = {name: answers[name].to_numpy().astype(float) for name in answers.column_names}
+    for name in answers.column_names[4::5]:
+        values[name] = np.exp(values[name] / 3 + rng.normal(2, 0.3, shape[0])).round(1)
+    values["total"] = sum(values[name] for name in answers.column_names[:4])
+    holed = {name: pa.array(one, mask=rng.random(shape[0]) > 0.8) for name, one in values.items()}
+    return pa.table({"school_id": 1000 + np.arange(shape[0]) // 20} | holed)

@@ -17,6 +17,7 @@ from benchmarks.generated import NAMES
 from catmc.files import open_document, save_document
 from catmc.files.long import read_long
 from catmc.schema import read_table, survey_table
+from catmc.schema.relations import with_relations
 
 
 class Inputs:
@@ -29,6 +30,10 @@ class Inputs:
     def data(self):
         table = pyarrow.csv.read_csv(self.path)
         return catmc.Observations.from_long(table, *NAMES) if self.long else table
+
+    @cached_property
+    def reading(self):
+        return read_table(self.data)
 
     @cached_property
     def model(self):
@@ -68,6 +73,11 @@ FEATURES = {
     "predict": (["model", "cells"], lambda x: x.model.predict_proba(*x.cells)),
     "top": (["model"], lambda x: x.model.top(10)),
     "sample": (["model", "data"], lambda x: x.model.sample(x.data, 20)),
+    "similar": (["model"], lambda x: x.model.similar()),
+    "relations": (["reading"], lambda x: with_relations(x.reading)),
+    "complete": (["data"], lambda x: catmc.complete(x.data, **x.options)),
+    "impute": (["data"], lambda x: catmc.impute(x.data, 20, **x.options)),
+    "factors": (["model"], lambda x: x.model.factors().scores),
     "evaluate": (["data"], lambda x: x.evaluation),
     "report": (["evaluation"], lambda x: x.evaluation.report(x.folder / "report.html")),
     "save": (["model"], lambda x: x.model.save(x.folder / "again.catmc")),

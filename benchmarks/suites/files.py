@@ -16,7 +16,8 @@ PLAIN = pyarrow.csv.WriteOptions(quoting_style="none")
 
 def run(bench):
     if bench.wants("formats"):
-        compare_formats(bench)
+        for shape in (10_000, 20), (100_000, 20), (10_000, 200):
+            compare_formats(bench, shape)
     cases = {
         "ratings": lambda path: write_ratings(path, 10_000_000),
         "survey": lambda path: write_survey(path, 100_000, 200, ANSWERS),
@@ -40,18 +41,18 @@ def run(bench):
         files["target"].unlink(missing_ok=True)
 
 
-def compare_formats(bench):
+def compare_formats(bench, shape):
     from catmc.files import open_document, save_document
 
     plain, results = bench.scratch / "formats.csv", []
-    write_survey(plain, 10_000, 20, range(1, 6))
-    for suffix in (".csv", ".xlsx", ".sav", ".dta"):
+    write_survey(plain, *shape, range(1, 6))
+    for suffix in (".csv", ".xlsx", ".sav", ".dta", ".xpt", ".por"):
         path = plain.with_suffix(suffix)
         if path != plain:
             save_document(open_document(plain), {}, path)
         files = {"source": path, "target": path.with_stem("written")}
         results.append(bench.run(suffix, "ours/files.py", task="catmc", **files))
-    bench.show("formats, 10,000 x 20", results, ("reading", "writing"))
+    bench.show("formats, {:,} x {:,}".format(*shape), results, ("reading", "writing"))
 
 
 def write_ratings(path, lines, step=2_000_000):

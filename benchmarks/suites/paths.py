@@ -1,8 +1,9 @@
 """Every feature through Python and the command line, at the usual size and at ten times that.
 
-Cases: table (3,000 and 30,000 rows of 25 answers) and ratings (100,000 and 1,000,000). A feature's
-name, such as top, picks that feature in both. Time per cell is over the input's observed cells; the
-command line's includes start-up, and reading and writing its files.
+Cases: table (3,000 and 30,000 rows of 25 answers), ratings (100,000 and 1,000,000), mixed (the
+table with numbers, a total and groups) and wide (3,000 such rows of 25 and 250 columns). A
+feature's name, such as top, picks that feature in each. Time per cell is over the input's observed
+categories; the command line's includes start-up, and reading and writing its files.
 """
 
 from functools import partial
@@ -18,7 +19,9 @@ from benchmarks.harness import print_table
 from benchmarks.suites.scale import CATMC
 
 USUAL = False
-SIZES = {"table": (400, 3_000, 30_000), "ratings": (10_000, 100_000, 1_000_000)}
+TALL = (400, 25), (3_000, 25), (30_000, 25)
+SIZES = {"table": TALL, "ratings": (10_000, 100_000, 1_000_000), "mixed": TALL}
+SIZES |= {"wide": (*TALL[:2], (3_000, 250))}
 # Each feature's command. Reading, loading, saving and writing are part of these.
 BOTH = {
     "read": None,
@@ -28,6 +31,12 @@ BOTH = {
     "report": "evaluate DATA --report {0}/report.html",
     "save": None,
     "load": None,
+}
+MIXED = {
+    "relations": "inspect DATA",
+    "complete": "complete DATA -o {0}/out.csv",
+    "impute": "complete DATA --draws 20 -o {0}/out.csv",
+    "factors": "factors DATA -o {0}/out.csv",
 }
 FEATURES = {
     "table": BOTH
@@ -41,7 +50,10 @@ FEATURES = {
     | {
         "predict": "predict {0}/model.catmc {0}/cells.csv -o {0}/out.csv",
         "top": "top {0}/model.catmc -o {0}/out.csv",
+        "similar": "similar {0}/model.catmc -o {0}/out.csv",
     },
+    "mixed": MIXED,
+    "wide": MIXED,
 }
 HEADER = ["feature", "through", "usual s", "10x s", "growth", "usual ns/cell", "10x ns/cell"]
 
@@ -76,8 +88,8 @@ def prepare(bench, case, size):
     """A folder with the data and a model of it, and its number of cells."""
     folder = bench.scratch / f"{case}-{size}"
     folder.mkdir()
-    if case == "table":
-        data = table = generated.table((size, 25))
+    if case != "ratings":
+        data = table = (generated.table if case == "table" else generated.mixed_table)(size)
     else:
         table = pq.read_table(generated.ratings(folder, size)[0])
         data = catmc.Observations.from_long(table, *generated.NAMES)
