@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from catmc import InputError
+from catmc import InputError, complete
 from catmc.schema import CellStatus, read_table, reread_table
 from catmc.schema.accounts import accounts
 from catmc.schema.blanks import Blanks
@@ -203,3 +203,18 @@ def test_the_chance_bounds_the_hypergeometric_tail():
     exact = stats.hypergeom.logcdf(answers, 200, 110, 50)
     assert bound[0] == pytest.approx(exact[0])
     assert ((exact[1:] < bound[1:]) & (bound[1:] < exact[1:] + 2)).all()
+
+
+@pytest.mark.parametrize("gates", [2, 4])
+@pytest.mark.parametrize("answers", [["mild", "bad", "awful"], np.arange(1, 400) / 4])
+def test_a_question_asked_after_any_yes_is_not_invented_for_those_who_said_none(gates, answers):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        rng.choice(["Yes", "No"], (400, gates), p=[0.25, 0.75]), columns=list("abcd")[:gates]
+    )
+    asked = (table == "Yes").any(axis=1)
+    table["how"] = pd.Series(rng.choice(answers, 400)).where(asked & (rng.random(400) > 0.05))
+    table["other"] = pd.Series(rng.choice(list("xyz"), 400)).mask(rng.random(400) < 0.3)
+    filled = complete(table, quick=True)
+    assert filled.how[~asked].isna().all()
+    assert filled.other.notna().all()

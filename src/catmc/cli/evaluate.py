@@ -69,8 +69,8 @@ def evaluate(
     with session(source.quiet) as tell:
         from catmc import evaluation
         from catmc.cli.summary import describe_file
-        from catmc.evaluation.report import check_report_extra
         from catmc.files.long import LongData
+        from catmc.files.pages import check_report_extra
         from catmc.methods.ranking.clicks import refusal
 
         if report is not None:

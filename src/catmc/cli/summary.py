@@ -82,7 +82,7 @@ def _remedy(account: Account, reason: str) -> str | None:
         return "--draws, or fill_empty_rows = true in a --schema file"
     if reason == REASONS[CellStatus.SKIP_CODE] and "skip" in why:
         return next((_missing(account, code) for code in spec.skip if code != ""), None)
-    if reason == REASONS[CellStatus.NOT_ASKED] and "skip" in why:
+    if reason == REASONS[CellStatus.NOT_ASKED] and {"skip", "blanks"} & why.keys():
         return _missing(account, "")
     if reason == REASONS[CellStatus.FOLLOW_UP] and "skip_when" in why:
         return _missing(account, "")

@@ -14,7 +14,7 @@ from catmc.estimators.imputation.recipe import checked
 from catmc.estimators.imputation.run import Imputation, draw_table
 from catmc.estimators.numeric import without_bins
 from catmc.estimators.state import FittedState
-from catmc.estimators.tables import _with_features
+from catmc.estimators.tables import with_row_features
 from catmc.estimators.withholding import require_every_label
 from catmc.inference.draws import Draws
 from catmc.runtime.jit import Array
@@ -116,7 +116,7 @@ def imputation_by(
     require_every_label(state, "drawing")
     reading, data = state.read(table)
     fitted = _not_among(state.store.merged().settled.data, data, len(reading.schema.variables))
-    features = _with_features(state, data, reading.observations.rows, row_features).row_features
+    features = with_row_features(state, data, reading.observations.rows, row_features).row_features
     if features is not None and fitted.row_features is not None:
         features = np.vstack([features, fitted.row_features])
     others = _other_rows(state, reading, fitted) if fitted.cells.shape[0] else None

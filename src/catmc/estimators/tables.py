@@ -167,7 +167,7 @@ class TableFiller(Fitted):
         ids, fitted = reading.observations.rows, state.store.settled
         if row_features is None and _is_same(data, ids, fitted):
             return self._with_rows(replace(fitted, ids=ids))
-        data = _with_features(state, data, ids, row_features)
+        data = with_row_features(state, data, ids, row_features)
         with open_pool(self.n_jobs) as pool:
             return self._with_rows(Rows(ids, data, fitted.model.fold_in(data, pool)))
 
@@ -194,7 +194,7 @@ class TableFiller(Fitted):
         """
         state = self._fit
         reading, data = state.read(table)
-        data = _with_features(state, data, reading.observations.rows, None)
+        data = with_row_features(state, data, reading.observations.rows, None)
         rows, columns, truth = data.cells.triples()
         folds = splitting.random_folds(len(rows), _SCORE_FOLDS, np.random.default_rng(0))
         filled = numeric.filled_columns(state.columns.schema, len(state.columns.edges))
@@ -232,7 +232,7 @@ def _is_same(data: Dataset, ids: Vocabulary, fitted: Rows) -> bool:
     return all(map(np.array_equal, data.cells.by_row, fitted.cells.by_row))
 
 
-def _with_features(state: FittedState, data: Dataset, ids: Vocabulary, given: Any) -> Dataset:
+def with_row_features(state: FittedState, data: Dataset, ids: Vocabulary, given: Any) -> Dataset:
     """Return a table's data with the given row features, or else those of its fitted rows.
 
     Other people often arrive under the same ids, such as 0, 1, 2. So a row is a fitted one only

@@ -1,12 +1,9 @@
 """An evaluation as one HTML page, with its pictures inside it and no script."""
 
-import base64
-import io
 import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +16,13 @@ from catmc.evaluation import plots, trait_plots, views
 from catmc.evaluation.results import Results, one_line
 from catmc.evaluation.splits import observations_of
 from catmc.evaluation.style import MOST_COLUMNS
+from catmc.files.pages import data_url, page_style, render
 from catmc.runtime.atomic import atomic_path
 from catmc.schema import EncodedTable
-from catmc.version import __version__
 
 _PANELS = 9
 _TABLE_LINES = 300
 _WIDTH = 8.6  # inches
-# Text stays text, so that the browser's fonts draw every script.
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "catmc",
-    "font.size": 9,
-    "axes.formatter.useoffset": False,
-}
 
 
 class Evaluation(Results):
@@ -57,31 +47,22 @@ class Evaluation(Results):
         _write_report(self, path, title)
 
 
-def check_report_extra() -> None:
-    """Fail now, and not after the fit, if the page cannot be written."""
-    require("jinja2", "report")
-    require("matplotlib", "report")
-
-
 def _write_report(evaluation: Evaluation, path: str | Path, title: str) -> None:
-    jinja2, style = require("jinja2", "report"), require("matplotlib.style", "report")
     observations = observations_of(evaluation.data)
     found = _factors(evaluation) if evaluation.columns else None
     with atomic_path(path) as scratch:
-        with style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        with page_style():
             pictures = _pictures(evaluation) if evaluation.columns else {}
             pictures |= {} if found is None else _traits(evaluation, found)
-        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        environment.filters |= {
+        filters: dict[str, Callable[[Any], str]] = {
             "count": "{:,}".format,
             "percent": "{:.1%}".format,
             "label": lambda label: one_line(label, 200),
         }
-        source = resources.files("catmc.evaluation").joinpath("report.html").read_text("utf-8")
-        page = environment.from_string(source).render(
+        page = render(
+            "catmc.evaluation",
+            filters,
             title=title,
-            version=__version__,
             result=evaluation,
             shape=observations.shape,
             known=len(observations),
@@ -143,9 +124,9 @@ def _traits(evaluation: Evaluation, found: Factors) -> dict[str, str | None]:
         ax = curves.add_subplot(1, 3, number)
         trait_plots.plot_category_curves(found, column, ax, labels=labels)
     return {
-        "loadings": _data_url(loadings),
-        "scores": _data_url(scores),
-        "curves": _data_url(curves) if best else None,
+        "loadings": data_url(loadings),
+        "scores": data_url(scores),
+        "curves": data_url(curves) if best else None,
     }
 
 
@@ -161,7 +142,7 @@ def _pictures(evaluation: Evaluation) -> dict[str, str | None]:
     def single(plot: Callable[..., Any], height: float, width: float = _WIDTH) -> str:
         figure = _figure(width, height)
         plot(evaluation, figure.subplots())
-        return _data_url(figure)
+        return data_url(figure)
 
     def panels(plot: Callable[..., Any], columns: Sequence[Any], one_legend: bool) -> str | None:
         if not columns:
@@ -175,7 +156,7 @@ def _pictures(evaluation: Evaluation) -> dict[str, str | None]:
         if one_legend:
             entries = ax.get_legend_handles_labels()
             figure.legend(*entries, loc="outside upper center", ncols=3, frameon=False)
-        return _data_url(figure)
+        return data_url(figure)
 
     named = count <= MOST_COLUMNS
     return {
@@ -193,10 +174,3 @@ def _pictures(evaluation: Evaluation) -> dict[str, str | None]:
 
 def _figure(width: float, height: float) -> Any:
     return require("matplotlib.figure", "report").Figure((width, height), layout="constrained")
-
-
-def _data_url(figure: Any) -> str:
-    """An SVG for an img element, where it can neither run nor load anything."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

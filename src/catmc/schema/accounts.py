@@ -18,7 +18,7 @@ from catmc.schema.spec import ColumnSchema
 
 REASONS = {
     CellStatus.SKIP_CODE: "coded as no answer",
-    CellStatus.NOT_ASKED: "not asked (the column codes its non-response)",
+    CellStatus.NOT_ASKED: "not asked (by the column's codes, or by earlier answers)",
     CellStatus.FOLLOW_UP: "not asked (follow-up question)",
     CellStatus.EMPTY_ROW: "in rows without any answer",
     CellStatus.FORMULA: "formula, merged cell or long string",

@@ -16,6 +16,7 @@ from catmc.schema.closing import Closing, Threshold, closing_codes, closing_thre
 from catmc.schema.conditions import Condition, chosen_options
 from catmc.schema.decoding import HOLE
 from catmc.schema.gates import Decoded
+from catmc.schema.joint_gates import jointly_gated
 from catmc.schema.languages import phrases
 from catmc.schema.spec import ColumnSchema
 
@@ -77,6 +78,14 @@ def with_follow_ups(specs: Specs, table: Decoded, stated: Specs) -> dict[Any, Co
             if chosen:
                 gates[name] = chosen
                 changed[name] = replace(spec, skip_when=chosen).because(skip_when=why)
+    rest = {
+        name: blanks.by_column[column]
+        for column, name in enumerate(names)
+        if name not in changed and "" not in specs[name].skip
+    }
+    for name, several in jointly_gated(specs, table, rest, blanks, search.limit):
+        why = f"not asked after a no to all of {', '.join(map(str, several))}"
+        changed[name] = replace(specs[name], skip=(*specs[name].skip, "")).because(blanks=why)
     return changed
 
 

@@ -21,6 +21,8 @@ from catmc.runtime.record import Fields, Record
 
 _LEAST_TABLE_ROWS = 500  # with fewer, levels lose nothing that could be learned
 _LEAST_NUMERIC = 1 / 8  # the share of the columns, below which numbers are not worth the time
+_MOST_CELLS = 100_000  # of categories, that the member learns from: each column costs a regression
+_ENOUGH_ROWS = 5000
 _EFFORT = Effort(rounds=1, parts=4, steps=16)
 _RIDGE = 10.0  # the first prior precision of each standardised coefficient
 _SHARING = 0.5  # coefficients' worth, by which a predictor's prior leans on the others'
@@ -95,17 +97,22 @@ class BoostedLearner(Learner):
     def first(self, table: Table) -> Boosted:
         assert table.numbers is not None
         count, starts = table.codes.shape[1], table.layout.starts
-        coding = Coding.fit(table.codes, table.numbers, table.layout, np.arange(count))
-        values = coding.values(table.codes, table.numbers)
+        codes, numbers = table.codes, table.numbers
+        most = max(_MOST_CELLS // (count - numbers.shape[1]), _ENOUGH_ROWS)
+        if len(codes) > most:
+            sample = np.sort(self.rng.choice(len(codes), most, replace=False))
+            codes, numbers = codes[sample], numbers[sample]
+        coding = Coding.fit(codes, numbers, table.layout, np.arange(count))
+        values = coding.values(codes, numbers)
         refiller, left_out = Refiller.fit(coding, values, _EFFORT, self.rng, Pool(), table.stopped)
         classifiers = {}
-        for column in range(count - table.numbers.shape[1]):
-            rows = np.flatnonzero(table.codes[:, column] >= 0)
+        for column in range(count - numbers.shape[1]):
+            rows = np.flatnonzero(codes[:, column] >= 0)
             rows = self.rng.permutation(rows)[:MOST_ROWS]
             shares = table.base[starts[column] : starts[column + 1]]
             if len(rows) >= LEAST_ROWS and len(shares) > 1 and not table.stopped():
                 inputs = refiller.refill(values[rows], column, None, left_out[:, rows]).inputs
-                truth = table.codes[rows, column]
+                truth = codes[rows, column]
                 classifiers[column] = _classifier(inputs, truth, shares, self.rng)
         return Boosted(table.base, refiller, classifiers)
 
