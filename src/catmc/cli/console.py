@@ -24,10 +24,6 @@ def say(*lines: str) -> None:
         print(printable(line), file=sys.stderr)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @contextmanager
 def session(quiet: bool) -> Iterator[Callable[..., None]]:
     """The span of a command. It yields `say`, or with `quiet` a function that says nothing."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from catmc.cli.console import counted, shorten
+from catmc.cli.console import shorten
 from catmc.errors import InputError
 from catmc.estimators.drawing import Sampler, imputation_by
 from catmc.estimators.imputation.run import draw_table
@@ -13,6 +13,7 @@ from catmc.files.pages import check_report_extra
 from catmc.files.stacking import save_stacked
 from catmc.inference.diagnostics import Diagnostics, listed
 from catmc.inference.report import write_report
+from catmc.prose import counted
 from catmc.schema import EncodedTable
 from catmc.schema.relations import with_relations
 

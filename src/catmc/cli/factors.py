@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from catmc.cli import options
-from catmc.cli.console import counted, session, shorten
+from catmc.cli.console import session, shorten
 from catmc.cli.outputs import check_outputs
 from catmc.cli.source import Data, Source, reads_data
 from catmc.errors import InputError
+from catmc.prose import counted
 
 if TYPE_CHECKING:
     from catmc.estimators.base import BaseCompleter

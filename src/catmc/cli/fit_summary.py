@@ -1,8 +1,8 @@
 """How good a fit is, in a line or two."""
 
-from catmc.cli.console import counted
 from catmc.data.gaps import describe_untested
 from catmc.estimators.base import BaseCompleter
+from catmc.prose import counted
 
 
 def describe_fit(model: BaseCompleter) -> list[str]:

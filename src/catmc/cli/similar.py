@@ -5,9 +5,10 @@ from typing import Annotated
 from typer import Option
 
 from catmc.cli import options
-from catmc.cli.console import counted, session
+from catmc.cli.console import session
 from catmc.cli.outputs import check_outputs
 from catmc.cli.top import Candidates, listed_ids
+from catmc.prose import counted
 
 
 def similar(

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from catmc.cli.console import counted, shorten
+from catmc.cli.console import shorten
 from catmc.cli.source import Data
 from catmc.files.long import LongData
+from catmc.prose import counted
 from catmc.schema import CellStatus
 from catmc.schema.accounts import REASONS, Account, blank_reason
 from catmc.schema.withholding import NUMBERS_OFF

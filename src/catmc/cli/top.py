@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from catmc.cli import options
-from catmc.cli.console import counted, session
+from catmc.cli.console import session
 from catmc.cli.fit import Scheduler
 from catmc.cli.outputs import check_outputs
 from catmc.errors import InputError
+from catmc.prose import counted
 
 if TYPE_CHECKING:
     from catmc.data.vocabulary import Vocabulary

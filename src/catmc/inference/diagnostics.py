@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from catmc.errors import require
+from catmc.prose import counted
 from catmc.runtime.jit import Array
 from catmc.version import __version__
 
@@ -201,8 +202,8 @@ class Diagnostics:
         sentences = [
             f"Of {self.rows:,} rows, {self.incomplete_rows:,} "
             f"({self.incomplete_rows / self.rows:.1%}) had missing values, in "
-            f"{_counted(len(shares), 'column')} ({span} of a column).",
-            f"We created {_counted(self.draws, 'completed data set')} by chained equations with "
+            f"{counted(len(shares), 'column')} ({span} of a column).",
+            f"We created {counted(self.draws, 'completed data set')} by chained equations with "
             f"catmc {__version__} (seed {self.seed}), assuming that values were {assumed}.",
             *self._equations(),
             *self._design(),
@@ -240,7 +241,7 @@ class Diagnostics:
                 "the means of a group's other rows" if self.resampled_by_group else "group effects"
             )
             sentences.append(
-                f"Rows were grouped by {self.groups} ({_counted(self.group_count, 'group')}), and "
+                f"Rows were grouped by {self.groups} ({counted(self.group_count, 'group')}), and "
                 f"equations included {how}."
             )
         if self.time is not None:
@@ -250,9 +251,9 @@ class Diagnostics:
         if self.weights is not None:
             sentences.append(f"The survey weight {self.weights} was a predictor in every equation.")
         if self.row_features:
-            sentences.append(f"Predictors included {_counted(self.row_features, 'row feature')}.")
+            sentences.append(f"Predictors included {counted(self.row_features, 'row feature')}.")
         if self.fitted_rows:
-            sentences.append(f"The equations also used {_counted(self.fitted_rows, 'other row')}.")
+            sentences.append(f"The equations also used {counted(self.fitted_rows, 'other row')}.")
         if self.tied:
             sentences.append(f"Each data set keeps the relations that involve {listed(self.tied)}.")
         return sentences
@@ -264,10 +265,6 @@ def listed(names: Iterable[Any]) -> str:
     if len(texts) > _MOST_NAMES + 1:
         texts[_MOST_NAMES:] = [f"{len(texts) - _MOST_NAMES:,} more"]
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def commonest_patterns(holes: Array, names: list[Any], most: int = 20) -> tuple[Pattern, ...]:

@@ -226,6 +226,10 @@ class Schema:
             raise _mistake("relations", "must be a list of tables: [[relations]].")
         object.__setattr__(self, "relations", tuple(self.relations))
 
+    def gate_names(self) -> set[str]:
+        """Return the names, as text, of the columns that some `skip_when` refers to."""
+        return {str(gate) for spec in self.columns.values() for gate in spec.skip_when or ()}
+
     def __getitem__(self, name: Any) -> ColumnSchema:
         return self.columns[name]
 

@@ -34,7 +34,7 @@ def describe_relations(table: EncodedTable, lines: Any = None, gates: bool = Tru
 
 def describe_unscored(table: EncodedTable) -> list[str]:
     """Return a sentence on the gates that have holes, if any: the scores leave those out."""
-    gates = {str(gate) for spec in table.schema.columns.values() for gate in spec.skip_when or ()}
+    gates = table.schema.gate_names()
     holed = np.append(table.holes.any(axis=0), table.numeric_holes.any(axis=0))
     names = [name for name in compress(table.schema.variables, holed) if str(name) in gates]
     if not names:

@@ -48,7 +48,7 @@ def with_relations(table: EncodedTable) -> EncodedTable:
         for name, spec in schema.columns.items()
     }
     # A total can take values that no row shows, so one that was guessed to be categories is not.
-    gates = {str(gate) for spec in specs.values() for gate in spec.skip_when or ()}
+    gates = schema.gate_names()
     totals = {
         name: replace(spec, kind="numeric", categories=None, fill=spec.fill is not False)
         for name, spec in specs.items()
